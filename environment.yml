@@ -1,0 +1,37 @@
+name: uqplug
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.13
+  - fenics-dolfinx=0.11
+  - mpich
+  - mpi4py
+  - petsc4py
+  - scikit-sparse
+  - python-gmsh
+  - meshio
+  - libblas=*=*openblas  # the solver may otherwise pick a generic BLIS, ten times slower
+  - c-compiler  # FFCx compiles forms at run time
+  - numpy
+  - scipy>=1.15
+  - numba
+  - h5py
+  - threadpoolctl
+  - pandas
+  - openpyxl
+  - matplotlib-base
+  - jinja2
+  - rich
+  - typer
+  - filelock
+  - scikit-learn
+  - salib
+  - pip
+  - setuptools
+  - pytest
+  - pytest-xdist
+  - pytest-timeout
+  - hypothesis
+  - ruff
+  - mypy

@@ -1,0 +1,1 @@
+"""Meshes of the ready models."""

@@ -1,0 +1,1 @@
+"""Ready models, written with the public API only."""

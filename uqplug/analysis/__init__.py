@@ -1,0 +1,1 @@
+"""Statistics and sensitivity indices of a surrogate."""

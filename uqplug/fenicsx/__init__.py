@@ -1,0 +1,1 @@
+"""The adapter layer: all that knows DOLFINx."""

@@ -1,0 +1,1 @@
+"""An unmodified DOLFINx script as a model."""

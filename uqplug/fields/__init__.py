@@ -1,0 +1,1 @@
+"""Random fields on plain points and weights."""

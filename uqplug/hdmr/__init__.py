@@ -1,0 +1,1 @@
+"""CVT-HDMR: anchors, nodes, the expansion and the plans that grow it."""

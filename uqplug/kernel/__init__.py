@@ -1,0 +1,1 @@
+"""Kernel ANOVA of scattered data."""

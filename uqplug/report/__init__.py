@@ -1,0 +1,1 @@
+"""Tables, plots, ParaView files and the report."""
