@@ -1,0 +1,137 @@
+"""Random fields in DOLFINx Functions."""
+
+from collections.abc import Callable
+from typing import Any
+
+import basix
+import numpy as np
+from numpy.typing import ArrayLike
+
+from uqplug.arrays import Floats, blocks
+from uqplug.errors import InputError
+from uqplug.fields import Modes, RandomField
+from uqplug.model import Shared
+from uqplug.solves.team import Team
+
+_POINTS = 50_000  # spread over the domain however coarse its cells, so that the modes are the domain's own
+_DEGREES = (2, 4, 6, 10, 15, 22, 30)
+_MANY_CELLS = 300_000  # from here on, the midpoints of small cells are enough
+
+
+class FunctionField:
+    """Fills a scalar `Function` with realisations of a random field."""
+
+    def __init__(self, function: Any, field: RandomField) -> None:
+        self.function, self.field = function, field
+        self._points = _dof_points(function)
+        self._expansion: Modes | None = None
+        self._realize: Callable[[ArrayLike], Floats] | None = None
+        self._check_count(field.modes or 0)
+
+    @property
+    def modes(self) -> int:
+        """The number of standard normal inputs. If it was chosen by share, this prepares the field."""
+        return self.field.modes or len(self.expansion)
+
+    @property
+    def expansion(self) -> Modes:
+        """The eigenpairs. Collective if the field is not yet prepared."""
+        if self._expansion is None:
+            self.prepare()
+        assert self._expansion is not None
+        return self._expansion
+
+    def prepare(self, shared: Shared | None = None) -> dict[str, Floats]:
+        """Compute the eigenpairs, or adopt those that another call returned. Collective."""
+        if shared:
+            self._expansion, self._realize = Modes.from_arrays(self.field.covariance, shared), None
+        elif self._expansion is None:
+            self._expansion = _expand(self.field, self.function.function_space.mesh)
+        self._check_count(len(self._expansion))
+        return self._expansion.to_arrays()
+
+    def rebind(self, function: Any) -> None:
+        """Fill another `Function` from now on, with the same modes. On an equal space this costs little.
+
+        Collective.
+        """
+        points = _dof_points(function)
+        team = Team(function.function_space.mesh.comm)
+        if not all(team.allgather(np.array_equal(points, self._points))):
+            self._points, self._realize = points, None
+        self.function = function
+
+    def assign(self, xi: ArrayLike) -> None:
+        """Set the function, ghosts included, to the realisation for the inputs `xi`. Collective."""
+        if self._realize is None:
+            expansion = self.expansion
+            with Team(self.function.function_space.mesh.comm).together():
+                realize = self.field.at(expansion, self._points)
+            self._realize = realize
+        self.function.x.array[:] = self._realize(xi)
+
+    def note(self) -> str:
+        """A sentence on the share of the variance that is kept."""
+        count, share = len(self.expansion), self.expansion.share
+        kept = "over 99.9%" if share > 0.999 else f"{share:.1%}"
+        return (
+            f"{count} {'mode keeps' if count == 1 else 'modes keep'} {kept} of the variance of "
+            f"{self.field.covariance!r}."
+        )
+
+    def _check_count(self, count: int) -> None:
+        dofs = self.function.function_space.dofmap.index_map.size_global
+        if count > dofs:
+            raise InputError(
+                f"The random field needs {count} modes, but its function has {dofs} values, so the mesh "
+                f"gives at most {dofs} modes. Ask for fewer, or refine the mesh."
+            )
+
+
+def _dof_points(function: Any) -> Floats:
+    space = getattr(function, "function_space", None)
+    if space is None or space.value_shape or space.component() or not space.element.interpolation_ident:
+        raise InputError(
+            "A random field needs a scalar Function of its own, on a Lagrange, DG or quadrature space. "
+            'Make one, say on functionspace(mesh, ("DG", 0)), and use it in the forms.'
+        )
+    return np.array(space.tabulate_dof_coordinates()[:, : space.mesh.geometry.dim], dtype=float)
+
+
+def _expand(field: RandomField, mesh: Any) -> Modes:
+    """The first rank solves the eigenproblem, whose size does not grow with the mesh, for all."""
+    team, arrays = Team(mesh.comm), None
+    rules = mesh.comm.gather(quadrature(mesh))
+    with team.together():
+        if team.rank == 0:
+            arrays = field.expand(*map(np.concatenate, zip(*rules, strict=True))).to_arrays()
+    return Modes.from_arrays(field.covariance, team.broadcast(arrays))
+
+
+def quadrature(mesh: Any) -> tuple[Floats, Floats]:
+    """Points and weights on this rank's own cells. Larger cells get more points. Collective."""
+    cell_map = mesh.topology.index_map(mesh.topology.dim)
+    cells = np.arange(cell_map.size_local)
+    degrees = (1, *_DEGREES) if cell_map.size_global > _MANY_CELLS else _DEGREES
+    rules = [basix.make_quadrature(mesh.basix_cell(), degree) for degree in degrees]
+    volumes = _mapped(mesh, cells, *rules[0])[1].reshape(-1, len(rules[0][1])).sum(axis=1)
+    wanted = _POINTS * volumes / mesh.comm.allreduce(volumes.sum())
+    # The factor keeps round-off from choosing the rule where the count comes out even.
+    choice = np.searchsorted([len(weights) for _, weights in rules[:-1]], wanted * (1 - 1e-6 * np.pi))
+    parts = [_mapped(mesh, cells[choice == index], *rule) for index, rule in enumerate(rules)]
+    points, weights = map(np.concatenate, zip(*parts, strict=True))
+    return points, weights
+
+
+def _mapped(mesh: Any, cells: Any, points: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """A rule of the reference cell, mapped to each of `cells`. They may be curved, or lie on a surface."""
+    dimension = mesh.geometry.dim
+    element = mesh.ufl_domain().ufl_coordinate_element().basix_element
+    shapes = element.tabulate(1, points.astype(element.dtype))[..., 0].astype(float)
+    x, w = np.empty((len(cells), len(weights), dimension)), np.empty((len(cells), len(weights)))
+    for rows in blocks(len(cells), 100_000 // len(weights)):
+        corners = mesh.geometry.x[mesh.geometry.dofmaps[0][cells[rows]], :dimension]
+        x[rows] = shapes[0] @ corners
+        tangents = shapes[1:].swapaxes(0, 1) @ corners[:, None]
+        w[rows] = weights * np.sqrt(np.abs(np.linalg.det(tangents @ tangents.mT)))
+    return x.reshape(-1, dimension), w.ravel()
