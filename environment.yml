@@ -25,6 +25,7 @@ dependencies:
   - rich
   - typer
   - filelock
+  - psutil
   - scikit-learn
   - salib
   - pip

@@ -1,7 +1,7 @@
 """Uncertainty quantification for FEniCSx models, and for any other function."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 __version__ = "0.1.0"
 
@@ -20,10 +20,7 @@ _PUBLIC = {
 }
 _HOME = {name: module for module, names in _PUBLIC.items() for name in names}
 _SUBPACKAGES = ("fenicsx", "models", "report")
-__all__ = sorted(_HOME)  # noqa: PLE0605
-
-if TYPE_CHECKING:
-    from uqplug.errors import SolveError as SolveError
+__all__ = sorted(_HOME)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,9 @@
 """The errors uqplug raises on purpose. Each message names the cause and the remedy."""
 
+import math
 from collections.abc import Iterable
 from difflib import get_close_matches
+from numbers import Integral
 
 
 class UQPlugError(Exception):
@@ -39,3 +41,10 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> UnknownNameError
     hint = f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
     listing = ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
     return UnknownNameError(f"There is no {kind} named {name!r}.{hint} Known: {listing or 'none'}.")
+
+
+def check_count(name: str, value: object, lowest: int, highest: float = math.inf) -> None:
+    """Refuse an option that is not a whole number in this range."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or not lowest <= int(value) <= highest:
+        allowed = f"of at least {lowest}" if highest == math.inf else f"from {lowest} to {highest}"
+        raise InputError(f"{name} is {value!r}. Give a whole number {allowed}.")

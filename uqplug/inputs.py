@@ -10,10 +10,12 @@ from numpy.typing import ArrayLike
 from uqplug.arrays import Floats
 from uqplug.errors import InputError
 from uqplug.laws import Law
+from uqplug.records import stored
 
 MAX_INPUTS = 2000
 
 
+@stored("inputs")
 @dataclass(frozen=True, eq=False)
 class Inputs:
     """p independent inputs. Points are rows, with one column for each input, in this order."""

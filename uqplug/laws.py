@@ -11,11 +11,13 @@ from scipy.special import ndtr, ndtri
 
 from uqplug.arrays import Floats
 from uqplug.errors import InputError
+from uqplug.records import stored
 
 _SCORES = np.linspace(-8, 8, 1025)
 _MILD_SKEW = 1.1
 
 
+@stored("law")
 @dataclass(frozen=True, eq=False)
 class Law:
     """A continuous law, held as its quantiles at a grid of normal scores.

@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 
 from uqplug.arrays import Floats
 from uqplug.errors import ModelError
+from uqplug.records import stored
 
 UNNAMED = "y"  # the name of the only output of a model that returns no dict
 
 
+@stored("layout")
 @dataclass(frozen=True)
 class Layout:
     """The form of a model's result. A complex entry `u` is two real outputs, `u.real` and `u.imag`."""
@@ -79,7 +81,8 @@ class Layout:
 
     def __str__(self) -> str:
         forms = {
-            name: ("complex " if name in self.complex_entries else "") + (f"shape {shape}" if shape else "number")
+            name: ("complex " if name in self.complex_entries else "")
+            + (f"shape {shape}" if shape else "number")
             for name, shape in self.entries.items()
         }
         if self.named:

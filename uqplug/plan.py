@@ -6,11 +6,15 @@ from typing import Protocol, TypeVar
 
 from uqplug.arrays import ALL, Bools, Columns, Floats, Ints
 from uqplug.layout import Layout
+from uqplug.records import stored
 from uqplug.spaces import OutputSpace
+
+MAX_SOLVES = 250_000  # of one surrogate
 
 Result_co = TypeVar("Result_co", covariant=True)
 
 
+@stored("failure")
 @dataclass(frozen=True, eq=False)
 class Failure:
     """A failed solve."""

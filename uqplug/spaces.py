@@ -4,8 +4,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from uqplug.arrays import Floats, Ints
+from uqplug.records import stored
 
 
+@stored("field part")
 @dataclass(frozen=True, eq=False)
 class FieldPart:
     """One scalar, vector or tensor field on a VTK-style mesh. A mixed function has several.
@@ -26,6 +28,7 @@ class FieldPart:
         return self.components * len(self.cells if self.on_cells else self.points)
 
 
+@stored("output space")
 @dataclass(frozen=True, eq=False)
 class OutputSpace:
     """The space of a field output, whose m values are those of its parts, one after another."""

@@ -1,0 +1,82 @@
+"""How a surrogate did at solves that it was not fitted to."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from uqplug.arrays import ALL, Floats, Ints
+from uqplug.coding import Coding
+from uqplug.records import stored
+from uqplug.samples import Samples
+
+_KEPT_COLUMNS = 64
+
+
+@stored("held out")
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """One output's residuals, solved minus predicted, at k scattered points.
+
+    The points come from a law wider than the inputs', so every mean over them needs the weights.
+    """
+
+    points: Floats  # (k, p)
+    weights: Floats  # (k,), of sum 1
+    error: float  # RMS norm of the residual over that of the output's deviation from its mean
+    bias: Floats  # (m,): the mean residual
+    bias_error: Floats  # (m,): its standard error
+    rms: Floats  # (m,): the RMS residual
+    columns: Ints  # (c,): all of a small output's values, or some that vary in a large one's
+    solved: Floats  # (k, c)
+    predicted: Floats  # (k, c)
+
+
+def assess(
+    samples: Samples, rows: Ints, points: Floats, weights: Floats, coding: Coding, latent: Floats
+) -> HeldOut:
+    """Compare the solves in `rows` with the latent numbers predicted for them."""
+    origin = samples.read(rows[:1], ALL)[0]
+    mean, bias, square, twice_weighted, twice_weighted_square = np.zeros((5, samples.size))
+    spread = residual = 0.0
+    for block, values in samples.row_blocks(rows):
+        residuals = (values - coding.decode(latent[block])) * samples.varying
+        values = (values - origin) * samples.varying
+        w = weights[block]
+        mean += w @ values
+        spread += w @ samples.squared_norms(values)
+        residual += w @ samples.squared_norms(residuals)
+        bias += w @ residuals
+        twice_weighted += w**2 @ residuals
+        square += w @ residuals**2
+        twice_weighted_square += w**2 @ residuals**2
+    concentration = weights @ weights
+    unbiased = 1 / max(1 - concentration, 1e-3)
+    variance = unbiased * (spread - samples.squared_norms(mean[None])[0])
+    bias_variance = unbiased * (twice_weighted_square - 2 * bias * twice_weighted + bias**2 * concentration)
+    columns = _kept_columns(samples)
+    return HeldOut(
+        points,
+        weights,
+        relative_error(residual, variance, bool(samples.varying.any())),
+        bias,
+        np.sqrt(np.maximum(bias_variance, 0)),
+        np.sqrt(square),
+        columns,
+        samples.read(rows, columns),
+        coding.decode(latent, columns),
+    )
+
+
+def relative_error(mean_square: float, variance: float, varies: bool) -> float:
+    """RMS error over deviation. An output that varied, but at no scattered point, is not known at all."""
+    if not varies:
+        return 0.0
+    return float(np.sqrt(mean_square / variance)) if variance > 0 else 1.0
+
+
+def _kept_columns(samples: Samples) -> Ints:
+    varying = np.flatnonzero(samples.varying)
+    if samples.size <= _KEPT_COLUMNS or not len(varying):
+        return np.arange(min(samples.size, _KEPT_COLUMNS))
+    # Golden-ratio steps, since even ones would follow a line of a structured mesh.
+    return np.unique(varying[(np.arange(_KEPT_COLUMNS) * 0.6180339887 % 1 * len(varying)).astype(int)])
