@@ -14,7 +14,8 @@ from uqplug.model import Shared
 from uqplug.solves.team import Team
 
 _POINTS = 50_000  # spread over the domain however coarse its cells, so that the modes are the domain's own
-_DEGREES = (2, 4, 6, 10, 15, 22, 30)
+_DEGREES: tuple[int, ...] = (2, 4, 6, 10, 15, 22, 30)
+_LINE_DEGREES: tuple[int, ...] = (2, 10, 50, 250, 1000)
 _MANY_CELLS = 300_000  # from here on, the midpoints of small cells are enough
 
 
@@ -112,7 +113,9 @@ def quadrature(mesh: Any) -> tuple[Floats, Floats]:
     """Points and weights on this rank's own cells. Larger cells get more points. Collective."""
     cell_map = mesh.topology.index_map(mesh.topology.dim)
     cells = np.arange(cell_map.size_local)
-    degrees = (1, *_DEGREES) if cell_map.size_global > _MANY_CELLS else _DEGREES
+    degrees = _LINE_DEGREES if mesh.topology.dim == 1 else _DEGREES
+    if cell_map.size_global > _MANY_CELLS:
+        degrees = (1, *degrees)
     rules = [basix.make_quadrature(mesh.basix_cell(), degree) for degree in degrees]
     volumes = _mapped(mesh, cells, *rules[0])[1].reshape(-1, len(rules[0][1])).sum(axis=1)
     wanted = _POINTS * volumes / mesh.comm.allreduce(volumes.sum())

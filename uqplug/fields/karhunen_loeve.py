@@ -1,14 +1,15 @@
 """Karhunen-Loeve modes by Nystrom's method, at a cost that the mesh's size hardly changes.
 
-The eigenproblem is solved on a few thousand nodes at most, and the covariance extends its solutions to any
-position. Where the covariance has a kink, the nodes' eigenvalues are too large by some share, and the
-extended functions too small by the same share. So the singular values of those functions, on a finer rule,
-are right to second order, and the share itself tells whether there were enough nodes.
+The eigenproblem is solved on a rule of a few thousand points at most, and the covariance extends its
+solutions to any position. Where the covariance has a kink, the rule's eigenvalues are too large by some
+share, and the extended functions too small by the same share. So the singular values of those functions, on
+a finer rule, are right to second order, and the share itself tells whether the rule was large enough. A
+second such step smooths the modes.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,10 +22,10 @@ from uqplug.fields.quadrature import Rule, as_points
 
 MAX_MODES = 1000
 
-_NODES = (1024, 2048, 4096)
-_FINER = 6  # points of the finer rule for each node
+_SIZES = (1024, 2048, 4096)
 _ROUND_OFF = 1e-13  # of the largest eigenvalue
-_GOOD_EXCESS, _WORST_EXCESS = 0.01, 0.25  # the share by which the nodes overstate the variance kept
+# The share of a rule's eigenvalues that is an artefact: small enough, too large, and beyond any rule's help.
+_GOOD, _WORST, _HOPELESS = 0.01, 0.2, 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,39 +57,42 @@ class Modes:
         return cls(covariance, nodes, coefficients, eigenvalues, np.asarray(arrays["share"]).item())
 
 
+class _Estimate(NamedTuple):
+    eigenvalues: Floats
+    values: Floats  # the eigenfunctions at the rule's points, orthonormal in its weights
+    rule: Rule
+
+
 def expand(covariance: Covariance, domain: Rule, count: int | None, share: float) -> Modes:
     """The first `count` modes or, if that is None, the fewest that keep `share` of the variance."""
     lengths = covariance.lengths(domain.points.shape[1])
-    for size in _NODES:
-        last = size == _NODES[-1] or size >= len(domain.weights)
+    for size in _SIZES[1:] if len(lengths) > 2 else _SIZES:
+        last = size == _SIZES[-1] or size >= len(domain.weights)
         if count and count > size // 8 and not last:
             continue
-        coarse, fine = domain.condensed(size, lengths), domain.condensed(_FINER * size, lengths)
+        coarse, nodes, fine = (domain.condensed(round(factor * size), lengths) for factor in (1, 2.25, 6))
         total = _total_variance(covariance, fine)
-        rough, coefficients = _on_nodes(covariance, coarse, count, share * total)
-        eigenvalues, coefficients = _refine(covariance, coarse, coefficients, fine)
-        shares = np.cumsum(eigenvalues) / total
-        kept = count or int(np.searchsorted(shares, share - 1e-9)) + 1
-        excess = rough[:kept].sum() / eigenvalues[:kept].sum() - 1
-        if last or (abs(excess) < _GOOD_EXCESS and kept <= size // 8):
+        rough = _solve(covariance, coarse, count, share * total)
+        better, _ = _iterate(covariance, rough, nodes)
+        kept = count or _count(better.eigenvalues, share * total)
+        excess = abs(1 - better.eigenvalues[:kept].sum() / rough.eigenvalues[:kept].sum())
+        if last or excess > _HOPELESS or (excess < _GOOD and kept <= size // 8):
             break
     _check_resolved(covariance, domain, excess)
-    _check_enough(covariance, shares[:MAX_MODES], kept, count, share)
+    best, coefficients = _iterate(covariance, better, fine)
+    kept = count or _count(best.eigenvalues, share * total)
+    _check_enough(covariance, best.eigenvalues[:MAX_MODES] / total, kept, count, share)
 
     # Turning the modes scaled by their deviations leaves their covariance exactly as it is.
-    values = _extend(covariance, coarse.points, coefficients, coarse.points)
-    scaled = (
-        np.sqrt(eigenvalues)[:, None] * canonical_rotation(eigenvalues, values, coarse, lengths)[:, :kept]
-    )
-    variances = (scaled**2).sum(axis=0)
-    coefficients = coefficients @ scaled / np.sqrt(variances)
-    return Modes(covariance, coarse.points, coefficients, variances, min(variances.sum() / total, 1.0))
+    values = _extend(covariance, nodes.points, coefficients, coarse.points) / best.eigenvalues
+    turn = canonical_rotation(best.eigenvalues, values, coarse, lengths)[:, :kept]
+    variances = best.eigenvalues @ turn**2
+    coefficients = coefficients / np.sqrt(best.eigenvalues) @ turn / np.sqrt(variances)
+    return Modes(covariance, nodes.points, coefficients, variances, min(variances.sum() / total, 1.0))
 
 
-def _on_nodes(
-    covariance: Covariance, rule: Rule, count: int | None, variance: float
-) -> tuple[Floats, Floats]:
-    """Eigenvalues, and coefficients of eigenvalue times eigenfunction, for more modes than will be kept."""
+def _solve(covariance: Covariance, rule: Rule, count: int | None, variance: float) -> _Estimate:
+    """The dense eigenproblem on a small rule, for more modes than will be kept."""
     roots = np.sqrt(rule.weights)
     matrix = covariance(rule.points, rule.points)
     if np.abs(matrix - matrix.T).max() > 1e-9 * np.abs(matrix).max():
@@ -101,18 +105,25 @@ def _on_nodes(
             f"to {eigenvalues[0]:.3g}. Give a positive definite function."
         )
     eigenvalues = eigenvalues[eigenvalues > max(_ROUND_OFF * eigenvalues[0], -2 * eigenvalues[-1])]
-    needed = count or int(np.searchsorted(np.cumsum(eigenvalues), variance))
-    # Spare modes complete a set of equal eigenvalues, and make up for the share that the nodes overstate.
-    wanted = min(len(eigenvalues), min(2 * needed, MAX_MODES) + 32)
-    return eigenvalues[:wanted], roots[:, None] * vectors[:, :wanted]
+    # Spare modes complete a set of equal eigenvalues, and make up for the share that the rule overstates.
+    wanted = min(len(eigenvalues), min(2 * (count or _count(eigenvalues, variance)), MAX_MODES) + 32)
+    return _Estimate(eigenvalues[:wanted], vectors[:, :wanted] / roots[:, None], rule)
 
 
-def _refine(covariance: Covariance, coarse: Rule, coefficients: Floats, fine: Rule) -> tuple[Floats, Floats]:
-    """Better eigenvalues, and coefficients of modes that are orthonormal on the fine rule."""
-    values = _extend(covariance, coarse.points, coefficients, fine.points)
-    values *= np.sqrt(fine.weights)[:, None]
-    _, eigenvalues, turn = np.linalg.svd(np.linalg.qr(values, mode="r"), full_matrices=False)
-    return eigenvalues, coefficients @ turn.T / eigenvalues
+def _iterate(covariance: Covariance, start: _Estimate, rule: Rule) -> tuple[_Estimate, Floats]:
+    """A step of subspace iteration onto a finer rule.
+
+    Also gives the coefficients of each new eigenfunction times its eigenvalue, at the points of `start`.
+    """
+    coefficients, roots = start.rule.weights[:, None] * start.values, np.sqrt(rule.weights)[:, None]
+    images = roots * _extend(covariance, start.rule.points, coefficients, rule.points)
+    vectors, eigenvalues, turn = np.linalg.svd(images, full_matrices=False)
+    return _Estimate(eigenvalues, vectors / roots, rule), coefficients @ turn.T
+
+
+def _count(eigenvalues: Floats, variance: float) -> int:
+    """How many modes hold `variance`. One more than there are, if they do not."""
+    return int(np.searchsorted(np.cumsum(eigenvalues), variance * (1 - 1e-9))) + 1
 
 
 def _extend(covariance: Covariance, nodes: Floats, coefficients: Floats, points: Floats) -> Floats:
@@ -128,7 +139,7 @@ def _total_variance(covariance: Covariance, rule: Rule) -> float:
 
 
 def _check_resolved(covariance: Covariance, domain: Rule, excess: float) -> None:
-    if abs(excess) > _WORST_EXCESS:
+    if excess > _WORST:
         extent = " x ".join(f"{side:.3g}" for side in np.ptp(domain.points, axis=0))
         raise InputError(
             f"{covariance!r} decays too fast for a domain of {extent}: its modes cannot be resolved, and "
@@ -141,5 +152,5 @@ def _check_enough(covariance: Covariance, shares: Floats, kept: int, count: int 
         asked = f"modes={count}" if count else f"share={share}"
         raise InputError(
             f"{covariance!r} gives only {len(shares)} modes on this domain, too few for {asked}. They keep "
-            f"{shares[-1]:.4%} of the variance. Ask for no more than that."
+            f"{shares.sum():.4%} of the variance. Ask for no more than that."
         )
