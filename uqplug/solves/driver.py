@@ -1,45 +1,29 @@
-"""Runs a plan against a model."""
+"""`execute`: the way in. It picks the runner, and makes every rank end alike."""
 
 import os
 from collections.abc import Callable
 from concurrent.futures import Executor
+from contextlib import nullcontext
 from typing import Any, TypeVar
 
-import numpy as np
-
-from uqplug.arrays import ALL, Columns, Floats, Ints, Seed
-from uqplug.errors import SolveError
+from uqplug.arrays import Seed
+from uqplug.errors import InputError
 from uqplug.inputs import Inputs
-from uqplug.layout import Layout
-from uqplug.model import as_model
-from uqplug.plan import Failure, Plan
+from uqplug.model import Model, as_model
+from uqplug.plan import Plan
+from uqplug.solves.build import Build
+from uqplug.solves.groups import leader_of
+from uqplug.solves.journal import Journal
+from uqplug.solves.launcher import check_launcher
+from uqplug.solves.pool import PoolRunner
+from uqplug.solves.progress import Progress
+from uqplug.solves.ranks import run_on_ranks
+from uqplug.solves.runner import Runner
+from uqplug.solves.solver import Solver
 from uqplug.solves.team import Team
+from uqplug.solves.threads import share_cores
 
 Result = TypeVar("Result")
-
-
-class _Table:
-    def __init__(self) -> None:
-        self.rows: dict[bytes, int] = {}
-        self.stored: list[Any] = []
-        self.failures: list[Failure] = []
-        self.layout: Any = None
-        self.spaces: Any = {}
-        self.notes: list[str] = []
-
-    def __len__(self) -> int:
-        return len(self.stored)
-
-    @property
-    def points(self) -> Floats:
-        return np.array([np.frombuffer(key) for key in self.rows])
-
-    @property
-    def failed(self) -> Any:
-        return np.array([row is None for row in self.stored])
-
-    def values(self, rows: Ints, name: str, columns: Columns = ALL) -> Floats:
-        return np.array([self.stored[row][self.layout.columns[name]][columns] for row in rows])
 
 
 def execute(
@@ -52,37 +36,33 @@ def execute(
     executor: Executor | None = None,
     store: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
+    stream: bool = False,
 ) -> Result:
-    """Solve what `make_plan(inputs, seed)` asks for, and return the plan's result on every rank."""
-    model = as_model(model)
-    model.prepare()
-    inputs = Inputs.of(model.inputs if inputs is None else inputs)
-    plan = make_plan(inputs, Team(comm).seed(rng))
-    table = _Table()
-    steps = plan.run(table)
-    rows: Any = None
-    while True:
-        try:
-            batch = steps.send(rows)
-        except StopIteration as end:
-            model.close()
-            return end.value
-        for point in batch:
-            if point.tobytes() in table.rows:
-                continue
-            table.rows[point.tobytes()] = len(table)
-            try:
-                result = model(point.copy())
-                if table.layout is None:
-                    table.layout, table.spaces, table.notes = Layout.of(result), model.spaces(), model.notes()
-                row = table.layout.flatten(result)
-                if not np.isfinite(row).all():
-                    raise SolveError("The model returned a value that is not finite.")
-                table.stored.append(row)
-            except SolveError as error:
-                if not plan.tolerates_failures:
-                    raise SolveError(f"The solve at {inputs.describe(point)} failed. {error}") from error
-                table.stored.append(None)
-                table.failures.append(Failure(point.copy(), str(error)))
-                model.reset()
-        rows = np.array([table.rows[point.tobytes()] for point in batch])
+    """Solve what `make_plan(inputs, seed)` asks for, and return the plan's result on every rank.
+
+    Collective over `comm`, or else over the model's own communicator. The plan lives on rank 0. With
+    `stream`, it sees only its latest batch, so that memory stays bounded however many points it asks for.
+    """
+    team = Team(getattr(model, "comm", None) if comm is None else comm)
+    check_launcher(team.comm)
+    with team.together():
+        given, model = model, as_model(model)
+        journal = None if store is None else Journal(store)
+        if executor is not None and team.size > 1:
+            raise InputError("Give either an executor or a communicator of several ranks, not both.")
+
+    def lead(runner: Runner) -> Result:
+        # The journal stays locked until the runner has let every solve end.
+        with journal or nullcontext(), runner:
+            if journal:
+                journal.open()
+            return Build(runner, journal, Progress(progress, store), inputs).run(make_plan, rng, stream)
+
+    if team.size > 1:
+        with share_cores(team.comm):
+            return run_on_ranks(team, model, lead)
+    leader_of(team, model.comm)  # refuses a model that is spread over more ranks than `comm`
+    solver = Solver(model)
+    return lead(
+        Runner(solver) if executor is None else PoolRunner(solver, executor, isinstance(given, Model))
+    )
