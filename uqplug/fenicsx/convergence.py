@@ -1,0 +1,177 @@
+"""Makes a PETSc solver that did not converge a failed solve. DOLFINx itself says nothing."""
+
+import ctypes
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from dolfinx.nls.petsc import NewtonSolver
+from petsc4py import PETSc
+
+from uqplug.errors import SolveError
+
+_SOLVERS = {
+    PETSc.KSP: "linear solver",
+    PETSc.SNES: "nonlinear solver",
+    PETSc.TS: "time stepper",
+    PETSc.TAO: "optimiser",
+}
+_NOT_CONVERGED = 91  # PETSC_ERR_NOT_CONVERGED
+_MUMPS_SWITCHES = (6, 7, 8, 10, 13, 14, 22, 23, 24, 25, 28, 29, 35)  # the ICNTL that users set
+_MUMPS_THRESHOLDS = (1, 2, 3, 4, 5, 7)  # CNTL
+
+
+class Watch:
+    """What `watching` has seen."""
+
+    def __init__(self) -> None:
+        self.solves = 0
+        self.failure: str | None = None
+        self.loosest: float = 0.0  # the largest relative tolerance of an outermost iterative linear solver
+        self._thrown: tuple[BaseException, str] | None = None
+        self._solving = False
+
+    def _solve(self, original: Callable[..., Any], solver: Any, *args: Any, **options: Any) -> Any:
+        if self._solving:  # an inner solver may stop early on purpose; the outer one is the judge
+            return original(solver, *args, **options)
+        self._solving = True
+        self.solves += 1
+        try:
+            with _without_errors(solver) as wants_error:
+                result = original(solver, *args, **options)
+        except PETSc.Error as error:
+            lines = [line for line in str(error).splitlines() if " at /" not in line]
+            self._thrown = error, f"The {_kind(solver)} raised a PETSc error: {' '.join(lines)}"
+            raise
+        finally:
+            self._solving = False
+        if isinstance(solver, PETSc.KSP) and solver.getType() != "preonly":
+            self.loosest = max(self.loosest, solver.rtol)
+        if failure := _failure(solver):
+            if isinstance(solver, PETSc.KSP | PETSc.SNES):
+                _renew_factors(solver if isinstance(solver, PETSc.KSP) else solver.getKSP())
+            if wants_error:  # the script may catch this and try again, with a smaller step
+                self._thrown = PETSc.Error(_NOT_CONVERGED), failure
+                raise self._thrown[0]
+            self.failure = failure
+            raise SolveError(failure)
+        return result
+
+    def _solve_newton(self, original: Callable[..., Any], solver: Any, function: Any) -> Any:
+        """DOLFINx's deprecated `NewtonSolver`, which works in C++ and has no reason to give."""
+        self.solves += 1
+        failure = "NewtonSolver did not converge. Raise its max_it or narrow the inputs."
+        try:
+            iterations, converged = original(solver, function)
+        except RuntimeError as error:
+            self._thrown = error, f"{failure} {error}"
+            raise
+        if not converged:
+            self.failure = failure
+            raise SolveError(failure)
+        return iterations, converged
+
+
+@contextmanager
+def watching() -> Iterator[Watch]:
+    """Inside the block, a PETSc solver that diverges or throws raises `SolveError`, with PETSc's reason.
+
+    That holds for every solver called from Python, whenever and however it was made.
+    """
+    watch = Watch()
+    try:
+        with ExitStack() as stack:
+            for kind in _SOLVERS:
+                stack.enter_context(_solving_through(watch._solve, kind))
+            stack.enter_context(_solving_through(watch._solve_newton, NewtonSolver))
+            yield watch
+    except RuntimeError as error:  # PETSc.Error is one
+        if watch._thrown is None or watch._thrown[0] is not error:
+            raise
+        raise SolveError(watch._thrown[1]) from None
+    finally:
+        watch._thrown = None  # its traceback holds the solver
+    if watch.failure:  # the script swallowed the error
+        raise SolveError(watch.failure)
+
+
+@contextmanager
+def _solving_through(wrapper: Callable[..., Any], kind: type) -> Iterator[None]:
+    # petsc4py's classes are closed to setattr, and a subclass would miss the solvers that exist already.
+    (methods,) = gc.get_referents(kind.__dict__)
+    original = methods["solve"]
+
+    def install(method: Any) -> None:
+        methods["solve"] = method
+        ctypes.pythonapi.PyType_Modified(ctypes.py_object(kind))
+
+    install(lambda solver, *args, **options: wrapper(original, solver, *args, **options))
+    try:
+        yield
+    finally:
+        install(original)
+
+
+@contextmanager
+def _without_errors(solver: Any) -> Iterator[bool]:
+    """Suspend `error_if_not_converged`: its error leaves vectors locked, and every later solve fails."""
+    solvers = [solver, solver.getKSP()] if isinstance(solver, PETSc.SNES) else [solver]
+    strict = [
+        each for each in solvers if isinstance(each, PETSc.KSP | PETSc.SNES) and each.getErrorIfNotConverged()
+    ]
+    for each in strict:
+        each.setErrorIfNotConverged(False)
+    try:
+        yield bool(strict)
+    finally:
+        for each in strict:
+            each.setErrorIfNotConverged(True)
+
+
+def _renew_factors(solver: Any) -> None:
+    """Replace MUMPS's factors, keeping its settings: once it has failed, it refuses every later matrix."""
+    method = solver.getPC()
+    if solver.getConvergedReason() >= 0:
+        return
+    if method.getType() == "fieldsplit":
+        for inner in method.getFieldSplitSubKSP():
+            _renew_factors(inner)
+    if method.getType() in ("lu", "cholesky") and method.getFactorSolverType() == "mumps":
+        factors, operators = method.getFactorMatrix(), solver.getOperators()
+        switches = {index: factors.getMumpsIcntl(index) for index in _MUMPS_SWITCHES}
+        thresholds = {index: factors.getMumpsCntl(index) for index in _MUMPS_THRESHOLDS}
+        method.reset()
+        solver.setOperators(*operators)
+        method.setFactorSetUpSolverType()
+        for index, value in switches.items():
+            method.getFactorMatrix().setMumpsIcntl(index, value)
+        for index, value in thresholds.items():
+            method.getFactorMatrix().setMumpsCntl(index, value)
+
+
+def _failure(solver: Any) -> str | None:
+    reason = solver.getConvergedReason()
+    if reason >= 0:
+        return None
+    why = _name(solver.ConvergedReason, reason)
+    if isinstance(solver, PETSc.SNES) and (inner := solver.getKSP().getConvergedReason()) < 0:
+        why += f", from {_name(PETSc.KSP.ConvergedReason, inner)}"
+    steps = solver.getStepNumber() if isinstance(solver, PETSc.TS) else solver.getIterationNumber()
+    remedy = (
+        "Raise its iteration limit or narrow the inputs."
+        if "MAX_IT" in why
+        else "Check that the problem is well posed there, or narrow the inputs."
+    )
+    return (
+        f"The {_kind(solver)} ({solver.getType()}) did not converge: PETSc's reason is {why} ({reason}), "
+        f"after {steps} iteration{'' if steps == 1 else 's'}. {remedy}"
+    )
+
+
+def _kind(solver: Any) -> str:
+    return next(words for kind, words in _SOLVERS.items() if isinstance(solver, kind))
+
+
+def _name(reasons: type, reason: int) -> str:
+    return next((name for name, value in vars(reasons).items() if value == reason), "unknown")
