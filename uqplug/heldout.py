@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from uqplug.arrays import ALL, Floats, Ints
 from uqplug.coding import Coding
@@ -10,6 +11,7 @@ from uqplug.records import stored
 from uqplug.samples import Samples
 
 _KEPT_COLUMNS = 64
+_KEPT_ROWS = 64
 
 
 @stored("held out")
@@ -29,6 +31,17 @@ class HeldOut:
     columns: Ints  # (c,): all of a small output's values, or some that vary in a large one's
     solved: Floats  # (k, c)
     predicted: Floats  # (k, c)
+    patterns: NDArray[np.float16] | None = None  # a large output's first residuals, whole, over `rms`
+
+    def residuals(self, rows: Ints) -> Floats:
+        """Whole residuals, (len(rows), m), at some of the first `whole` points."""
+        if self.patterns is None:
+            return self.solved[rows] - self.predicted[rows]
+        return self.patterns[rows] * self.rms
+
+    @property
+    def whole(self) -> int:
+        return len(self.points if self.patterns is None else self.patterns)
 
 
 def assess(
@@ -64,6 +77,7 @@ def assess(
         columns,
         samples.read(rows, columns),
         coding.decode(latent, columns),
+        None if len(columns) == samples.size else _patterns(samples, rows, coding, latent, np.sqrt(square)),
     )
 
 
@@ -72,6 +86,20 @@ def relative_error(mean_square: float, variance: float, varies: bool) -> float:
     if not varies:
         return 0.0
     return float(np.sqrt(mean_square / variance)) if variance > 0 else 1.0
+
+
+def _patterns(
+    samples: Samples, rows: Ints, coding: Coding, latent: Floats, rms: Floats
+) -> NDArray[np.float16]:
+    """They carry the error into any function of a field, such as its maximum."""
+    scales = np.divide(1, rms, out=np.zeros(samples.size), where=rms > 0)
+    largest = np.finfo(np.float16).max
+    return np.vstack(
+        [
+            np.clip((values - coding.decode(latent[block])) * scales, -largest, largest).astype(np.float16)
+            for block, values in samples.row_blocks(rows[:_KEPT_ROWS])
+        ]
+    )
 
 
 def _kept_columns(samples: Samples) -> Ints:
