@@ -1,0 +1,222 @@
+"""The default plan. Its points depend on the seed and the values alone: a budget or tolerance only ends it."""
+
+import math
+import os
+from collections.abc import Generator
+from dataclasses import dataclass
+
+import numpy as np
+
+from uqplug.arrays import Floats, Ints
+from uqplug.coding import PLAIN, encode
+from uqplug.errors import InputError, SolveError, check_count
+from uqplug.hdmr.candidates import Candidate, Evidence
+from uqplug.hdmr.failed_region import describe_region
+from uqplug.hdmr.paper import anchor_words
+from uqplug.hdmr.refinement import FAILED, Request
+from uqplug.hdmr.selection import EXACT, Selection
+from uqplug.hdmr.sketch import Sketch
+from uqplug.heldout import assess
+from uqplug.inputs import Inputs
+from uqplug.output import Output, Predictor
+from uqplug.plan import MAX_SOLVES, Solves
+from uqplug.samples import space_of
+from uqplug.scatter import Scatter
+from uqplug.surrogate import Step, Surrogate
+
+DEFAULT_TOL = 1e-3
+_GROWTH = 0.12  # a batch's size beside the solves so far
+_FEWEST_HELD_OUT = 4  # to give any estimate
+_ENOUGH_HELD_OUT = 20  # to stop on it
+_HELD = float(os.environ.get("HELD", 2.2))
+_SURE_HELD_OUT = 64  # to say that nothing is left to find, or how much fails
+_TOL_MARGIN = 1.5  # stopping at the first low estimate would favour a lucky one
+_TOLERATED_FAILURE = 0.02
+_COMPRESSION_MARGIN = 30
+
+
+@dataclass(frozen=True)
+class Options:
+    """What a user may ask of the adaptive plan: see `fit`."""
+
+    budget: int | None = None
+    tol: float | None = None
+    anchors: int | None = None
+    batch: int = 16
+    on_failure: str = "stop"
+
+    def __post_init__(self) -> None:
+        if self.budget is not None:
+            check_count("budget", self.budget, 1, MAX_SOLVES)
+        if self.anchors is not None:
+            check_count("anchors", self.anchors, 1, 256)
+        check_count("batch", self.batch, 1, MAX_SOLVES)
+        if self.tol is not None and not (np.isreal(self.tol) and 0 < self.tol < math.inf):
+            raise InputError(
+                f"tol is {self.tol!r}. Give a positive share of the output's deviation, such as 1e-3."
+            )
+        if self.on_failure not in ("stop", "continue"):
+            raise InputError(f"on_failure is {self.on_failure!r}. Give 'stop' or 'continue'.")
+
+
+class AdaptivePlan:
+    """Grows expansions and a scattered design batch by batch, as `Selection` shares out the solves."""
+
+    tolerates_failures = True
+
+    def __init__(self, options: Options, inputs: Inputs, seed: int) -> None:
+        self.options, self.inputs = options, inputs
+        p = len(inputs)
+        self.limit = options.budget or max(2000 if options.tol else 500, 10 * p * (options.anchors or 1))
+        self._tol = options.tol or (None if options.budget else DEFAULT_TOL)
+        if self.limit < (least := p + 1 + _FEWEST_HELD_OUT):
+            raise InputError(
+                f"A budget of {self.limit} solves is too small for {p} inputs. Give at least {least}; "
+                f"{max(10 * p, 100)} or more is usual."
+            )
+        self.status = ""
+        selection_rng, scatter_rng = np.random.default_rng(seed).spawn(2)
+        self._selection = Selection(inputs, options.anchors, selection_rng)
+        self._scatter = Scatter(inputs, scatter_rng)
+        self._scattered: list[int] = []  # rows, failed ones included
+        self._history: list[Step] = []
+
+    def run(self, solves: Solves) -> Generator[Floats, Ints, Surrogate]:
+        sketches: list[Sketch] = []
+        while True:
+            yield from self._solve_batch(solves)
+            spent = len(solves) >= self.limit
+            self._check_failures(solves, spent)
+            evidence = self._evidence(solves)
+            if evidence is None:
+                continue
+            sketches = sketches or [Sketch(solves, name) for name in solves.layout.shapes]
+            for sketch in sketches:
+                sketch.update(evidence.rows)
+            self._selection.weigh(sketches, evidence)
+            if spent:
+                self._selection.settle(sketches, evidence)
+            errors = {name: each.error for name, each in self._selection.best.items()}
+            self.status = f"error {max(errors.values()):.1e}"
+            if spent or self._is_good(_TOL_MARGIN * max(errors.values())):
+                surrogate = self._finish(solves, sketches, evidence)
+                if spent or self._is_good(surrogate.error):
+                    return surrogate
+            self._history.append(Step(len(solves), errors))
+
+    def _is_good(self, error: float) -> bool:
+        if error <= EXACT:
+            return len(self._scattered) >= _SURE_HELD_OUT
+        return len(self._scattered) >= _ENOUGH_HELD_OUT and error <= (self._tol or 0)
+
+    def _solve_batch(self, solves: Solves) -> Generator[Floats, Ints, None]:
+        requests: list[Request | None] = []  # None for a scattered point
+        for track in self._order_of_batch(solves)[: self.limit - len(solves)]:
+            requests.append(None if track is None else track.propose())
+        scattered = iter(self._scatter.draw(requests.count(None)))
+        rows = yield np.array([request.point if request else next(scattered) for request in requests])
+        places = np.where(solves.failed, FAILED, np.cumsum(~solves.failed) - 1)
+        for request, row in zip(requests, rows, strict=True):
+            if request:
+                request.answer(places[row])
+            else:
+                self._scattered.append(row)
+
+    def _order_of_batch(self, solves: Solves) -> list:
+        """Who gets each solve of the next batch. Any first part of it is a fair share."""
+        shares, count, p = self._selection.shares, len(solves), len(self.inputs)
+        size = max(self.options.batch, int(_GROWTH * count))
+        # A new expansion first gets its anchors and a slope in each input.
+        start = [
+            track for track in self._selection.tracks if not len(track) for _ in range(track.count * (p + 1))
+        ]
+        wanted = _HELD * math.sqrt(count + max(size, len(start)))
+        if solves.failed.any() or (self._history and max(self._history[-1].errors.values()) <= EXACT):
+            wanted = max(2 * wanted, _SURE_HELD_OUT)
+        held_out = int(np.clip(wanted - len(self._scattered), 0, max(size // 2, 8)))
+        rest = max(size - len(start) - held_out, 0)
+        counts = {track: round(rest * share / shares.total()) for track, share in shares.items()}
+        counts[None] = counts.get(None, 0) + held_out
+        turns = [((k + 0.5) / n, track) for track, n in counts.items() for k in range(n)]
+        order = [track for _, track in sorted(turns, key=lambda turn: turn[0])]
+        if not count:
+            order.sort(key=lambda track: track is not None)
+        return start + order or [None]
+
+    def _evidence(self, solves: Solves) -> Evidence | None:
+        """None while too few scattered solves have succeeded to judge anything."""
+        rows = np.flatnonzero(~solves.failed)
+        places = np.flatnonzero(np.isin(rows, self._scattered))
+        if len(places) < 2:
+            return None
+        points = solves.points[rows]
+        return Evidence(self.inputs, rows, points, places, self._scatter.weights(points[places]))
+
+    def _failed_share(self, solves: Solves) -> float:
+        return float(self._scatter.weights(solves.points[self._scattered]) @ solves.failed[self._scattered])
+
+    def _check_failures(self, solves: Solves, spent: bool) -> None:
+        failed = solves.failed[self._scattered]
+        hopeless = solves.failed.all() or (spent and (~failed).sum() < 2)
+        share = self._failed_share(solves) if len(failed) else 0
+        sure = failed.sum() >= 3 and (spent or len(failed) >= _SURE_HELD_OUT)
+        if not hopeless and not (self.options.on_failure == "stop" and sure and share > _TOLERATED_FAILURE):
+            return
+        first = solves.failures[0]
+        remedy = "Mend the model or narrow the inputs"
+        if not hopeless:
+            remedy += ', or go on regardless with on_failure="continue"'
+        raise SolveError(
+            f"About {100 * share:.0f}% of the inputs fail: {len(solves.failures)} of {len(solves)} solves did. "
+            f"{describe_region(self.inputs, solves.points[self._scattered], failed)} {remedy}.\n"
+            f"The first was at {self.inputs.describe(first.point)}: {first.cause}"
+        )
+
+    def _finish(self, solves: Solves, sketches: list[Sketch], evidence: Evidence) -> Surrogate:
+        outputs = {
+            sketch.name: _build_output(solves, sketch, self._selection.best[sketch.name], evidence)
+            for sketch in sketches
+        }
+        last = Step(len(solves), {name: output.error for name, output in outputs.items()})
+        return Surrogate(
+            self.inputs,
+            solves.layout,
+            outputs,
+            len(solves),
+            (*self._history, last),
+            self.options.tol,
+            tuple(solves.failures),
+            self._failed_share(solves),
+            tuple(solves.notes),
+        )
+
+
+def _build_output(solves: Solves, sketch: Sketch, choice: Candidate, evidence: Evidence) -> Output:
+    """The chosen candidate, for all of the output's values in place of the sketch's."""
+    coding, latent = encode(
+        sketch.full, evidence.rows, choice.kind, min(choice.error, 0.3) / _COMPRESSION_MARGIN
+    )
+    scattered = evidence.scattered
+    predictor: Predictor
+    if (anchored := choice.anchored) is not None:
+        predictor = anchored.predictor(anchored.interpolate(latent, choice.kind != PLAIN))
+        predicted = predictor(evidence.points[scattered])
+        words = (
+            f"CVT-HDMR, {anchor_words(anchored.count)}, {len(anchored)} terms up to order {anchored.order}"
+        )
+    else:
+        from uqplug.kernel import fit_kernel
+
+        training = evidence.training
+        fit = fit_kernel(
+            evidence.inputs, evidence.points[training], latent[training], start=choice.kernel, tune=False
+        )
+        predictor, predicted = fit.predictor, latent[scattered] - fit.loo[: len(scattered)]
+        words = f"kernel ANOVA of {len(training)} solves"
+    words += "" if choice.kind == PLAIN else f", of the {choice.kind}"
+    words += "" if coding.basis is None else f", rank {len(coding.basis)}"
+    held_out = assess(
+        sketch.full, evidence.rows[scattered], evidence.points[scattered], evidence.weights, coding, predicted
+    )
+    shape = solves.layout.shapes[sketch.name]
+    return Output(sketch.name, shape, predictor, coding, words, space_of(solves, sketch.name), held_out)

@@ -1,0 +1,95 @@
+"""A CVT-HDMR surrogate as it grows: one refinement for each anchor."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from uqplug.arrays import Floats
+from uqplug.hdmr.cvt import Tessellation, tessellate
+from uqplug.hdmr.expansion import Expansion, Patchwork, join
+from uqplug.hdmr.leja import LejaNodes
+from uqplug.hdmr.refinement import Refinement, Request
+from uqplug.inputs import Inputs
+
+_NUDGE = 0.15  # deviations: symmetric models vanish along the cuts through the very centre
+_CLUSTERED = 4000  # points
+_SLIGHTEST = 1e-3  # an input's least importance in the metric, beside the greatest
+
+
+class Anchored:
+    """Expansions about `count` CVT anchors, in the inputs' standard coordinates."""
+
+    def __init__(self, inputs: Inputs, count: int, importance: Floats, rng: np.random.Generator) -> None:
+        """Distances are weighted by each input's `importance`, so that cells split where it matters."""
+        p = len(inputs)
+        scales = 1 / np.maximum(importance / (importance.max() or 1), _SLIGHTEST).round(3)
+        windows = np.tile([-np.inf, np.inf], (count, p, 1))
+        if count == 1:
+            self.cells = Tessellation(np.zeros((1, p)), scales)
+        else:
+            sample = inputs.standardize(inputs.sample(max(_CLUSTERED, 200 * count), rng))
+            self.cells = tessellate(sample, count, scales, rng)
+            nearest = self.cells.nearest(sample)
+            windows = np.array([_window(sample[nearest == cell], sample) for cell in range(count)])
+        # A narrow cell's anchor is off the centre already.
+        nudges = _NUDGE * rng.choice([-1, 1], (count, p)) * rng.uniform(0.7, 1.3, (count, p))
+        anchors = self.cells.anchors + nudges * np.isinf(windows).all(axis=2)
+        self.refinements = [
+            Refinement(inputs, [LejaNodes(*each) for each in zip(inputs.laws, anchor, window, strict=True)])
+            for anchor, window in zip(anchors, windows, strict=True)
+        ]
+
+    def __len__(self) -> int:
+        """The number of terms."""
+        return sum(map(len, self.refinements))
+
+    @property
+    def count(self) -> int:
+        return len(self.refinements)
+
+    @property
+    def highest_degree(self) -> int:
+        return max(int(each.terms.degrees.max()) for each in self.refinements)
+
+    @property
+    def order(self) -> int:
+        """The most inputs that vary together in one term."""
+        return max(len(index) for each in self.refinements for index in each.frontier.terms)
+
+    def propose(self) -> Request | None:
+        """The most promising point of all cells; None if no term is left."""
+        best = max(self.refinements, key=lambda each: (each.promise, -len(each)))
+        return best.propose() if best.promise > -np.inf else None
+
+    def interpolate(self, latent: Floats, tamed: bool) -> list[Expansion]:
+        return [each.interpolate(latent, tamed) for each in self.refinements]
+
+    def predictor(self, expansions: list[Expansion], share: float = 1.0) -> Expansion | Patchwork:
+        """The expansions as one predictor, or as it was with the first `share` of their terms."""
+        if share < 1:
+            expansions = [_first_terms(each, max(int(share * len(each.terms)), 1)) for each in expansions]
+        return join(self.cells, expansions)
+
+    def rank(self, gains: list[Floats]) -> None:
+        """Take each cell's terms' gains, and note how much of the curved part is due to each input."""
+        self.importance = np.zeros(self.cells.anchors.shape[1])
+        for each, gain in zip(self.refinements, gains, strict=True):
+            each.frontier.rank(gain)
+            degrees = each.terms.degrees
+            curved = degrees.sum(axis=1) > 1
+            self.importance += (gain[curved] ** 2) @ (degrees[curved] > 0)
+        self.importance = np.sqrt(self.importance)
+
+
+def _first_terms(expansion: Expansion, count: int) -> Expansion:
+    kept = np.arange(len(expansion.terms)) < count
+    return replace(expansion, coefficients=expansion.coefficients * kept[:, None])
+
+
+def _window(cell: Floats, sample: Floats) -> Floats:
+    """For each input, the range of a cell's points; open on a side where the cell reaches the law's tail."""
+    lower, upper = cell.min(axis=0), cell.max(axis=0)
+    low_tail, high_tail = np.quantile(sample, [0.04, 0.96], axis=0)
+    return np.column_stack(
+        [np.where(lower < low_tail, -np.inf, lower), np.where(upper > high_tail, np.inf, upper)]
+    )
