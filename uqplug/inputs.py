@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -86,7 +87,15 @@ class Inputs:
 
     def standardize(self, x: Floats) -> Floats:
         """The points in the coordinates of `Law.standardize`."""
-        return self._by_column(Law.standardize, x)
+        warped, centres, scales = self._coordinates
+        if len(warped) == len(self):
+            return self._by_column(Law.standardize, x)
+        x = np.asarray(x, dtype=float)
+        t = x - centres
+        t /= scales
+        for i in warped:
+            t[..., i] = self.laws[i].standardize(x[..., i])
+        return t
 
     def describe(self, point: ArrayLike) -> str:
         """A point for a message: `E=2.1e+11, nu=0.3`."""
@@ -95,15 +104,17 @@ class Inputs:
 
     def check_points(self, points: Any) -> Floats:
         """A user's points as an (n, p) array inside the support. Named columns are matched by name."""
-        if hasattr(points, "keys"):
-            missing = [name for name in self.names if name not in points]
-            if missing:
-                raise InputError(
-                    f"The points lack the column {missing[0]!r}. Name their columns "
-                    f"{', '.join(self.names)}, or pass a plain array with the columns in that order."
-                )
-            points = np.column_stack(np.broadcast_arrays(*(points[name] for name in self.names)))
+        named = hasattr(points, "keys")
+        if named and (missing := [name for name in self.names if name not in points]):
+            raise InputError(
+                f"The points lack the column {missing[0]!r}. Name their columns "
+                f"{', '.join(self.names)}, or pass a plain array with the columns in that order."
+            )
         try:
+            if named:
+                points = np.column_stack(np.broadcast_arrays(*(points[name] for name in self.names)))
+            if np.iscomplexobj(points := np.asarray(points)):
+                raise TypeError("they are complex, and inputs are real.")
             x = np.asarray(points, dtype=float)
         except (TypeError, ValueError) as error:
             raise InputError(f"The points must be a table of numbers: {error}") from None
@@ -116,25 +127,42 @@ class Inputs:
         return x
 
     def _check_support(self, x: Floats) -> None:
-        largest = np.finfo(float).max
-        ends = np.clip([(law.lower, law.upper) for law in self.laws], -largest, largest)
-        slack = 1e-9 * self.std  # loc + scale need not round to the end that the user had in mind
-        lower, upper = ends[:, 0] - slack, ends[:, 1] + slack
+        lower, upper = self._bounds
         if not len(x) or (x.min() >= lower.max() and x.max() <= upper.min()):
             return
         inside = (x >= lower) & (x <= upper)
         if not inside.all():
             row, column = np.argwhere(~inside)[0]
             law = self.laws[column]
+            if np.isnan(x[row, column]):
+                raise InputError(f"Point {row + 1} has no number for {self.names[column]}. Give it one.")
             raise InputError(
                 f"Point {row + 1} has {self.names[column]} = {x[row, column]:.10g}, outside the support of "
                 f"its law, {law.lower:.10g} to {law.upper:.10g}. Check the order of the columns, or fit "
                 "again with a wider law."
             )
 
+    @cached_property
+    def _alike(self) -> bool:
+        first = self.laws[0]
+        return all(law is first or np.array_equal(law.quantiles, first.quantiles) for law in self.laws)
+
+    @cached_property
+    def _bounds(self) -> tuple[Floats, Floats]:
+        largest = np.finfo(float).max
+        ends = np.clip([(law.lower, law.upper) for law in self.laws], -largest, largest)
+        slack = 1e-9 * self.std  # loc + scale need not round to the end that the user had in mind
+        return ends[:, 0] - slack, ends[:, 1] + slack
+
+    @cached_property
+    def _coordinates(self) -> tuple[list[int], Floats, Floats]:
+        """The inputs whose standard coordinate is warped, and each input's centre and scale."""
+        warps, centres, scales = zip(*(law.coordinate for law in self.laws), strict=True)
+        return [i for i, warp in enumerate(warps) if warp is not None], np.array(centres), np.array(scales)
+
     def _by_column(self, transform: Callable[[Law, Floats], Floats], points: Floats) -> Floats:
         points = np.asarray(points, dtype=float)
-        if all(law is self.laws[0] for law in self.laws):
+        if self._alike:
             return transform(self.laws[0], points)
         return np.stack([transform(law, points[..., i]) for i, law in enumerate(self.laws)], axis=-1)
 
