@@ -5,9 +5,10 @@ migrate older manifests in `load`. A new field with a default needs neither.
 """
 
 import dataclasses
+import io
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -28,7 +29,7 @@ _names: dict[type, str] = {}
 
 
 def stored(name: str) -> Callable[[Class], Class]:
-    """Let a dataclass be stored, as `name`. Its fields are numbers, text, arrays, tuples, dicts or the like."""
+    """Let a dataclass be stored, as `name`. It may hold numbers, text, arrays, tuples and dicts."""
 
     def register(cls: Class) -> Class:
         _classes[name], _names[cls] = cls, name
@@ -41,7 +42,7 @@ def stored(name: str) -> Callable[[Class], Class]:
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A new file to write, which then takes the place of `path` whole, or not at all."""
     path = Path(path)
-    draft = path.with_name(f".{uuid4().hex[:8]}.{path.name}")
+    draft = path.parent / f".{uuid4().hex[:8]}.{path.name}"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield draft
@@ -61,11 +62,14 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 def save(record: Any, path: str | os.PathLike[str]) -> None:
     import h5py
 
-    # Through a Python file, so that a full disk is an ordinary OSError and HDF5 takes no locks.
-    with replacing(path) as draft, draft.open("w+b") as raw, h5py.File(raw, "w", libver="v110") as file:
-        file.attrs["format"], file.attrs["version"] = FORMAT, VERSION
+    image = io.BytesIO()  # HDF5 can crash when a write fails, so it never meets a full disk, or a lock
+    with h5py.File(image, "w", libver="v110") as file:
+        # Text of fixed length: HDF5 keeps other text without a checksum, and can hang where it is damaged.
+        file.attrs["format"], file.attrs["version"] = np.bytes_(FORMAT), VERSION
         manifest = json.dumps(_Writer(file).write(record, "arrays")).encode()
         file.create_dataset("manifest", data=np.frombuffer(manifest, np.uint8), fletcher32=True)
+    with replacing(path) as draft:
+        draft.write_bytes(image.getbuffer())
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -77,7 +81,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         )
     try:
         with h5py.File(path, "r", locking=False) as file:
-            if file.attrs.get("format") != FORMAT:
+            if not np.array_equal(file.attrs.get("format", b""), FORMAT.encode()):
                 raise StoreError(f"{path} is an HDF5 file, but not one that uqplug saved.")
             if (version := file.attrs["version"]) > VERSION:
                 raise StoreError(
@@ -138,13 +142,19 @@ class _Reader:
             case {"same": place}:
                 return self.records[place]
             case {"record": name, "place": place, "fields": fields}:
-                self.records[place] = _class(name)(**{key: self.read(item) for key, item in fields.items()})
+                cls = _class(name, fields)
+                self.records[place] = cls(**{key: self.read(item) for key, item in fields.items()})
                 return self.records[place]
         return entry
 
 
-def _class(name: str) -> type:
+def _class(name: str, fields: Iterable[str]) -> type:
     for home in ("uqplug.surrogate", "uqplug.hdmr.expansion", "uqplug.kernel"):
         if name not in _classes:
             import_module(home)
+    unknown = (
+        set(fields) - {f.name for f in dataclasses.fields(_classes[name])} if name in _classes else {name}
+    )
+    if unknown:
+        raise StoreError(f"The file holds {min(unknown)!r}, which this uqplug does not know. Upgrade uqplug.")
     return _classes[name]
