@@ -29,11 +29,18 @@ class Layout:
     @classmethod
     def of(cls, result: Any) -> "Layout":
         arrays = _arrays(result)
-        return cls(
+        layout = cls(
             {name: array.shape for name, array in arrays.items()},
             isinstance(result, Mapping),
             tuple(name for name, array in arrays.items() if np.iscomplexobj(array)),
         )
+        for entry in layout.complex_entries:
+            if clashes := [part for part in layout.parts(entry) if part in arrays]:
+                raise ModelError(
+                    f"The model returned {clashes[0]!r}, which is also the name of a part of its complex "
+                    f"output {entry!r}. Rename it, or leave it out."
+                )
+        return layout
 
     def parts(self, entry: str) -> tuple[str, ...]:
         """The names of the real outputs that make up one entry."""
@@ -61,9 +68,8 @@ class Layout:
         """A copy of one result as a flat row. `ModelError` if it has another form than this."""
         arrays = _arrays(result)
         found = Layout.of(arrays if isinstance(result, Mapping) else arrays[UNNAMED])
-        if (found.entries, found.named) != (self.entries, self.named) or not set(
-            found.complex_entries
-        ) <= set(self.complex_entries):
+        turned_complex = set(found.complex_entries) - set(self.complex_entries)
+        if (found.entries, found.named) != (self.entries, self.named) or turned_complex:
             raise ModelError(f"The model returned {found}, but {self} before. Return the same form always.")
         pieces = []
         for name in self.entries:

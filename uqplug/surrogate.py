@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from uqplug import records
+from uqplug.arrays import Floats
 from uqplug.errors import InputError, unknown_name
 from uqplug.inputs import Inputs
 from uqplug.layout import Layout
@@ -37,6 +38,8 @@ class Surrogate:
     failures: tuple[Failure, ...] = ()
     failed_share: float = 0.0  # the estimated probability of a failed solve
     notes: tuple[str, ...] = ()  # the model's
+    anchors: Floats | None = None  # (L, p), of a `CVTHDMR`
+    energies: Floats | None = None  # (L,): each cell's sum of squared distances, in (x - mean) / std
 
     def __call__(self, points: Any) -> Any:
         """Predictions at points (n, p), in the model's form: (n,), (n, m), or a dict of these.

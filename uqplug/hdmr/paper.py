@@ -21,6 +21,7 @@ from uqplug.scatter import Scatter
 from uqplug.surrogate import Step, Surrogate
 
 MAX_NODES = 64
+_MAX_SAMPLE_VALUES = 10**8
 _COARSE, _FINE = 1e-4, 1e-10  # compression: the first pass, and without an error estimate
 _MARGIN = 100  # compression stays this far below the error
 
@@ -35,7 +36,8 @@ class CVTHDMR:
         the sample whose response is nearest the mean response, which costs `samples` more solves.
     order: the most inputs that vary together in one term.
     nodes: interpolation nodes for each input, the anchor's included.
-    span: whether an anchor's nodes cover its own "cell" of the sample, or the "global" range.
+    span: whether an anchor's nodes cover its own "cell" of the sample, or the "global" range, as they
+        always do under "average".
     combine: whether a point takes the "nearest" anchor's expansion, or the "average" of all.
     samples: the size of the sample that is clustered.
     validation: solves at fresh random points, for the error estimate.
@@ -64,16 +66,8 @@ class CVTHDMR:
         if isinstance(self.anchors, str):
             if self.anchors not in ("random", "mean"):
                 raise InputError(f"anchors is {self.anchors!r}. Give a count, points, 'random' or 'mean'.")
-        elif np.ndim(self.anchors) == 0:
+        elif not np.iterable(self.anchors):
             check_count("anchors", self.anchors, 1, max(self.samples // 10, 1))
-
-    def count(self, p: int) -> int:
-        """The most solves that this plan takes for p inputs, validation included."""
-        if isinstance(self.anchors, str):
-            anchors, search = 1, self.samples - 1 if self.anchors == "mean" else 0
-        else:
-            anchors, search = len(np.atleast_2d(self.anchors)) if np.ndim(self.anchors) else self.anchors, 0
-        return int(anchors) * cut_size(p, self.order, self.nodes) + search + self.validation
 
 
 class PaperPlan:
@@ -84,12 +78,19 @@ class PaperPlan:
 
     def __init__(self, method: CVTHDMR, inputs: Inputs, seed: int, budget: int | None = None) -> None:
         self.method, self.inputs = method, inputs
-        self.limit = method.count(len(inputs))
+        named_or_counted = isinstance(method.anchors, str) or not np.iterable(method.anchors)
+        self._anchors = method.anchors if named_or_counted else _given_anchors(method.anchors, inputs)
+        self.limit = self._count_solves()
         if self.limit > (budget or MAX_SOLVES):
             raise InputError(
-                f"This plan takes {self.limit} solves for {len(inputs)} inputs, and the "
-                f"{'budget' if budget else 'limit'} is {budget or MAX_SOLVES}. Lower the order, the nodes or "
-                "the anchors, or leave out `method` so that fit chooses the terms."
+                f"This plan takes {self.limit} solves for {len(inputs)} inputs, {method.validation} of them "
+                f"for validation, and the {'budget' if budget else 'limit'} is {budget or MAX_SOLVES}. Lower "
+                "the order, the nodes or the anchors, or leave out `method` so that fit chooses the terms."
+            )
+        if method.samples * len(inputs) > _MAX_SAMPLE_VALUES:
+            raise InputError(
+                f"{method.samples} samples of {len(inputs)} inputs are too many to cluster. "
+                f"Give samples={_MAX_SAMPLE_VALUES // len(inputs)} or fewer."
             )
         self._rng, scatter_rng = np.random.default_rng(seed).spawn(2)
         self._scatter = Scatter(inputs, scatter_rng)
@@ -106,14 +107,32 @@ class PaperPlan:
             name: self._output(solves, name, cells, terms, fitted, held) for name in solves.layout.shapes
         }
         history = (Step(len(solves), {name: output.error for name, output in outputs.items()}),)
-        return Surrogate(self.inputs, solves.layout, outputs, len(solves), history, notes=tuple(solves.notes))
+        return Surrogate(
+            self.inputs,
+            solves.layout,
+            outputs,
+            len(solves),
+            history,
+            notes=tuple(solves.notes),
+            anchors=cells.anchors,
+            energies=cells.energies(self._sample),
+        )
+
+    def _count_solves(self) -> int:
+        method, choice = self.method, self._anchors
+        if isinstance(choice, str):
+            anchors, search = 1, method.samples - 1 if choice == "mean" else 0
+        else:
+            anchors, search = len(choice) if isinstance(choice, np.ndarray) else int(choice), 0
+        each = cut_size(len(self.inputs), method.order, int(method.nodes))  # NumPy's integers would overflow
+        return anchors * each + int(search + method.validation)
 
     def _choose_anchors(self, solves: Solves) -> Generator[Floats, Ints, Tessellation]:
-        choice, scales = self.method.anchors, self.inputs.std
+        choice, scales = self._anchors, self.inputs.std
+        if isinstance(choice, np.ndarray):
+            return Tessellation(choice, scales)
         if not isinstance(choice, str):
-            if np.ndim(choice) == 0:
-                return tessellate(self._sample, choice, scales, self._rng)
-            return Tessellation(self.inputs.check_points(np.atleast_2d(choice)).copy(), scales)
+            return tessellate(self._sample, int(choice), scales, self._rng)
         if choice == "random":
             return Tessellation(self.inputs.sample(1, self._rng), scales)
         rows = yield self._sample
@@ -122,12 +141,12 @@ class PaperPlan:
 
     def _nodes(self, cells: Tessellation) -> list[tuple[Floats, ...]]:
         nearest = cells.nearest(self._sample)
-        by_cell = (
-            self.method.span == "cell" and self.method.combine == "nearest"
-        )  # an average is used everywhere
+        # An average uses each expansion everywhere, so its nodes must cover the whole range.
+        by_cell = self.method.span == "cell" and self.method.combine == "nearest"
         nodes = []
         for cell, anchor in enumerate(cells.anchors):
-            covered = self._sample[nearest == cell] if by_cell and sum(nearest == cell) > 1 else self._sample
+            members = self._sample[nearest == cell]
+            covered = members if by_cell and len(members) > 1 else self._sample
             ranges = zip(anchor, covered.min(axis=0), covered.max(axis=0), strict=True)
             nodes.append(tuple(bisection_nodes(*ends, self.method.nodes) for ends in ranges))
         return nodes
@@ -174,6 +193,17 @@ def bisection_nodes(anchor: float, lowest: float, highest: float, count: int) ->
         widest = np.argmax(gaps > (1 - 1e-6) * gaps.max())  # the first of equal gaps, on any scale
         nodes.append(ordered[widest] + gaps[widest] / 2)
     return np.array(nodes[:count])
+
+
+def _given_anchors(points: Any, inputs: Inputs) -> Floats:
+    one_point = not hasattr(points, "keys") and any(map(np.isscalar, points))
+    try:
+        anchors = inputs.check_points([points] if one_point else points).copy()
+    except InputError as error:
+        raise InputError(f"The anchors cannot be used. {error}") from None
+    if not len(anchors) or len(np.unique(anchors, axis=0)) < len(anchors):
+        raise InputError("The anchors must be one or more points, all different.")
+    return anchors
 
 
 def _distances_to_mean(samples: Samples, rows: Ints) -> Floats:
