@@ -22,6 +22,7 @@ class Domain:
     """A mesh and its tagged facets. A tag is the number of a physical group, or its name."""
 
     mesh: Any
+    size: float  # the longest side of its bounding box
     groups: dict[str, Ints]  # for each tag, this rank's facets as rows of a cell and a place in that cell
     inner: frozenset[str]
 
@@ -57,11 +58,9 @@ def read_mesh(path: str | PathLike[str], comm: Any, facets: str | PathLike[str] 
     with team.together():
         if team.rank == 0:
             contents = _read(Path(path).expanduser(), Path(facets).expanduser() if facets else None)
-    shape, degree, groups, inner = team.broadcast(
-        contents and (contents.cells.shape, formats.degree(contents.cells), contents.groups, contents.inner)
-    )
+    shape, degree, size, groups, inner = team.broadcast(contents and _summary(contents))
     mesh = _distribute(contents, shape, degree, comm)
-    return Domain(mesh, {tag: _own_facets(mesh, members) for tag, members in groups.items()}, inner)
+    return Domain(mesh, size, {tag: _own_facets(mesh, members) for tag, members in groups.items()}, inner)
 
 
 def _read(path: Path, facets: Path | None) -> Contents:
@@ -72,6 +71,13 @@ def _read(path: Path, facets: Path | None) -> Contents:
         raise InputError(
             f"Cannot use the mesh {path}{f' with {facets}' if facets else ''}. {error}"
         ) from None
+
+
+def _summary(contents: Contents) -> tuple[Any, ...]:
+    """What the other ranks need to know."""
+    cells = contents.cells
+    size = float(np.ptp(contents.points[np.unique(cells.nodes)], axis=0).max())
+    return cells.shape, formats.degree(cells), size, contents.groups, contents.inner
 
 
 def _distribute(contents: Contents | None, shape: str, degree: int, comm: Any) -> Any:
