@@ -1,0 +1,56 @@
+"""What `uqplug run` does: from a model to a folder of results."""
+
+from pathlib import Path
+from typing import Any
+
+import uqplug
+from uqplug.cli.models import Request
+from uqplug.errors import InputError
+from uqplug.solves import Team, share_cores, split, world
+
+_PATIENCE = 20  # seconds that a rank whose set-up has failed waits for the others, which may be compiling
+
+
+def plan_options(
+    budget: int | None,
+    tol: float | None,
+    batch: int | None,
+    anchors: int | None,
+    order: int | None,
+    nodes: int | None,
+    keep_going: bool,
+) -> dict[str, Any]:
+    """The options as `fit` takes them."""
+    options = {
+        "budget": budget,
+        "tol": tol,
+        "batch": batch,
+        "on_failure": "continue" if keep_going else "stop",
+    }
+    if order is None and nodes is None:
+        return options | {"anchors": anchors}
+    fixed = {"anchors": anchors, "order": order, "nodes": nodes}
+    return options | {"method": uqplug.CVTHDMR(**{key: n for key, n in fixed.items() if n is not None})}
+
+
+def run_study(
+    request: Request,
+    out: Path,
+    ranks_per_solve: int,
+    seed: int | None,
+    plan: dict[str, Any],
+    report: dict[str, Any],
+) -> None:
+    """Collective over all ranks of the job."""
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. Give --out a folder.")
+    comm = world()
+    team, group = Team(comm), split(comm, ranks_per_solve)
+    with share_cores(comm):
+        with team.together(_PATIENCE):
+            model = request.build(group, out, team.rank)
+        surrogate = uqplug.fit(model, **plan, rng=seed, comm=comm, store=out)
+        with team.together():
+            if team.rank == 0:
+                surrogate.save(out / "surrogate.h5")
+        uqplug.report.publish(surrogate, out, **report, rng=seed, comm=comm)

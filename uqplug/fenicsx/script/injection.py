@@ -1,0 +1,150 @@
+"""Gives a script's variables their values for one sample, as the script assigns them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import dolfinx
+import numpy as np
+from dolfinx import fem
+
+from uqplug.arrays import Floats
+from uqplug.errors import InputError
+from uqplug.fenicsx.convergence import Watch
+from uqplug.fenicsx.random_fields import FunctionField
+from uqplug.fenicsx.script import values
+from uqplug.fenicsx.script.instrument import Site
+from uqplug.fenicsx.script.literals import Deferred
+from uqplug.fenicsx.script.names import Target
+from uqplug.fields import RandomField
+from uqplug.model import Shared
+
+
+class FieldInput:
+    """A random field that outlives the meshes of single runs. Its modes are those of the first."""
+
+    def __init__(self, field: RandomField, shared: Shared) -> None:
+        self.field, self.shared = field, shared
+        self.bound: FunctionField | None = None
+
+    def fill(self, function: Any, coefficients: Floats) -> None:
+        """Coefficients beyond the field's modes, whose number the first run finds, are ignored."""
+        if self.bound is None:
+            self.bound = FunctionField(function, self.field)
+            self.shared = self.bound.prepare(self.shared)
+        self.bound.rebind(function)
+        self.bound.assign(coefficients[: self.bound.modes])
+
+    def new_function(self, domain: Any, coefficients: Floats) -> Any:
+        # Continuous, so that it may stand wherever a number can: on interior facets too.
+        mesh = dolfinx.mesh.Mesh(domain.ufl_cargo(), domain)
+        function = fem.Function(fem.functionspace(mesh, ("Lagrange", 1)))
+        self.fill(function, coefficients)
+        return function
+
+
+@dataclass
+class _Held:
+    """A value that was put in, and is watched from then on."""
+
+    site: Site
+    holder: Any  # the variable's value, from which the target's steps lead on
+    expected: Any
+    solves: int  # how many the script had made by then
+
+
+class Injector:
+    """The hooks for one run. A variable is set where it first holds something that can be varied."""
+
+    def __init__(
+        self,
+        sites: Sequence[Site],
+        sample: Mapping[Target, Any],
+        fields: Mapping[Target, FieldInput],
+        watch: Watch,
+    ) -> None:
+        self.latest: dict[Target, Any] = {}  # the last value of each variable that has a hook
+        self.overwritten: dict[str, str] = {}  # where the script changed a varied value, by label
+        self.flattened: set[str] = set()  # Functions whose variation in space the law has replaced
+        self._sites, self._sample, self._fields, self.watch = sites, sample, fields, watch
+        self._held: dict[Target, _Held] = {}
+
+    def assigned(self, site: int, value: Any) -> Any:
+        here = self._sites[site]
+        target, held = here.target, self._held.get(here.target)
+        if target in self._sample and values.can_vary(old := values.follow(value, target.steps)):
+            if held is None or held.site is here:
+                if not (here.wrapped_later and target in self._fields and values.is_number(old)):
+                    value = self._inject(here, value)
+            elif target.variable in here.follows:  # as in E = E * 1e9
+                held.holder, held.expected = value, _snapshot(old)
+            elif not np.array_equal(values.numbers_of(old), held.expected):
+                self.overwritten.setdefault(target.label, here.place)
+        self.latest[target] = value
+        return value
+
+    def passed(self, place: str) -> None:
+        for target, held in list(self._held.items()):
+            now = values.follow(held.holder, target.steps)
+            if not values.can_vary(now) or np.array_equal(values.numbers_of(now), held.expected):
+                continue
+            if isinstance(now, fem.Function) and held.solves == self.watch.solves:
+                self._inject(held.site, held.holder)  # the script has only filled it with its own values
+            else:
+                self.overwritten.setdefault(target.label, place)
+
+    def check_complete(self) -> None:
+        """After the run: every variable must have been set."""
+        for target in self._sample.keys() - self._held.keys():
+            kind = values.kind_of(values.follow(self.latest.get(target), target.steps))
+            raise InputError(
+                f"{target.label} cannot be varied: it is {kind} when the script runs. Vary a number, a "
+                "Constant or a Function, or one entry of a list or a vector. `uqplug check` lists them."
+            )
+
+    def _inject(self, site: Site, holder: Any) -> Any:
+        target = site.target
+        change = self._as_field if target in self._fields else self._as_number
+        holder = values.replace(holder, target.steps, partial(change, target))
+        self._held[target] = _Held(
+            site, holder, _snapshot(values.follow(holder, target.steps)), self.watch.solves
+        )
+        return holder
+
+    def _as_number(self, target: Target, old: Any) -> Any:
+        new = self._sample[target]
+        if values.is_number(old):
+            return old.dtype.type(new) if isinstance(old, np.inexact) else new
+        _check_scalar(target, old)
+        array = values.numbers_of(old)
+        if (array != array.flat[:1]).any():
+            self.flattened.add(target.label)
+        array[...] = new
+        return old
+
+    def _as_field(self, target: Target, old: Any) -> Any:
+        field, coefficients = self._fields[target], self._sample[target]
+        if values.is_number(old):
+            return Deferred(target.label, cache(partial(field.new_function, coefficients=coefficients)))
+        _check_scalar(target, old)
+        if isinstance(old, fem.Constant):
+            return field.new_function(old.ufl_domain(), coefficients)
+        field.fill(old, coefficients)
+        return old
+
+
+def _snapshot(value: Any) -> Any:
+    return np.array(values.numbers_of(value)) if values.can_vary(value) else None
+
+
+def _check_scalar(target: Target, value: Any) -> None:
+    if value.ufl_shape:
+        remedy = (
+            f"Vary one entry with a law for a number, as in {target.label}{[0] * len(value.ufl_shape)}."
+            if isinstance(value, fem.Constant)
+            else "Vary the numbers that the script fills it from."
+        )
+        raise InputError(
+            f"{target.label} has the shape {value.ufl_shape}, and a law gives one value. {remedy}"
+        )

@@ -1,0 +1,198 @@
+"""Runs a script again and again in this process, each time as if the process were new."""
+
+import builtins
+import copy
+import os
+import shlex
+import shutil
+import sys
+import tempfile
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import chdir, contextmanager
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any, TypeVar
+
+import numpy as np
+import petsc4py
+from mpi4py import MPI
+from petsc4py import PETSc
+
+from uqplug.errors import ModelError, SolveError, UQPlugError
+from uqplug.fenicsx.convergence import Watch, watching
+from uqplug.fenicsx.form_cache import safe_form_cache
+from uqplug.fenicsx.script import headless, literals, writers
+from uqplug.fenicsx.script.instrument import HOOKS, Hooks, Program
+from uqplug.fenicsx.script.job import Job
+from uqplug.fenicsx.script.leaks import Cleaner
+from uqplug.fenicsx.script.log import logging_to
+from uqplug.fenicsx.script.names import Target
+from uqplug.fenicsx.script.patches import Patches
+from uqplug.fenicsx.script.sandbox import Sandbox
+from uqplug.fenicsx.script.source import MAIN, Sources
+from uqplug.solves.team import Team
+
+Hooked = TypeVar("Hooked", bound=Hooks)
+Result = TypeVar("Result")
+
+_PATIENCE = 10  # seconds that a rank whose script has failed waits for the rest of its group
+
+# What a script raises when the numbers go wrong. Anything else is a fault in its code.
+_NUMERICAL = (ArithmeticError, AssertionError, RuntimeError, SystemExit, np.linalg.LinAlgError)
+
+
+class Interpreter:
+    """Every method is collective over `comm`, which the script sees as `MPI.COMM_WORLD`."""
+
+    def __init__(self, job: Job, sources: Sources, targets: Sequence[Target], comm: Any) -> None:
+        self.job, self.sources, self.comm = job, sources, comm
+        self.written: list[Path] = []  # by the latest run
+        with Patches() as patches:
+            self._sandbox = self._make_sandbox(patches)
+            self.program = Program(sources, targets, self._sandbox.relocate, job.skip_asserts)
+            patches.set(MPI, "COMM_WORLD", comm)
+            patches.set(MPI, "Finalize", lambda: None)
+            patches.set(petsc4py, "init", _take_options)
+            patches.set(sys, "dont_write_bytecode", True)
+            patches.enter_context(safe_form_cache())
+            literals.install(patches)
+            headless.install(sources, patches)
+            writers.install(sources, patches)
+            self.cleaner = Cleaner(comm, patches)
+            self._patches = patches.pop_all()
+
+    def close(self) -> None:
+        self._patches.close()
+
+    def run(
+        self, title: str, make_hooks: Callable[[Watch], Hooked], read: Callable[[Hooked], Result]
+    ) -> Result:
+        """Run the script once, and return what `read` copies out of its modules. Nothing else of it stays."""
+        self.comm.barrier()  # the folder is clean again
+        try:
+            result: Result | UQPlugError = self._attempt(title, make_hooks, read)
+        except UQPlugError as error:
+            result = copy.copy(error)  # without the frames, which hold the script's objects
+        headless.tidy()
+        self.cleaner.clean()
+        self.comm.barrier()
+        if self.comm.rank == 0:
+            self.written = self._sandbox.restore()
+        if isinstance(result, UQPlugError):
+            raise result
+        return result
+
+    def _attempt(
+        self, title: str, make_hooks: Callable[[Watch], Hooked], read: Callable[[Hooked], Result]
+    ) -> Result:
+        with self._surroundings():
+            with self._stage(f"\n=== {title}\n"), watching() as watch:
+                hooks = make_hooks(watch)
+                self._execute(hooks)
+            with self._stage(""):
+                return read(hooks)
+
+    @contextmanager
+    def _stage(self, heading: str) -> Iterator[None]:
+        """Logged work, whose error on any rank is raised on all."""
+        with Team(self.comm).together(_PATIENCE), logging_to(self.job.log, heading):
+            try:
+                yield
+            except (Exception, SystemExit) as error:
+                raise self._explain(error) from None
+
+    @contextmanager
+    def _surroundings(self) -> Iterator[None]:
+        """The folder, the arguments and the imports of one run."""
+        sandbox, job = self._sandbox, self.job
+        script = sandbox.inside(job.script)
+        code = {
+            str(sandbox.inside(path)): self.program.code[name] for name, path in self.sources.paths.items()
+        }
+        with Patches() as patches:
+            patches.enter_context(chdir(sandbox.inside(job.directory)))
+            patches.set(sys, "argv", [str(script), *map(sandbox.relocate, job.arguments)])
+            patches.set(sys, "path", [str(script.parent), *sys.path])
+            patches.set(sys, "meta_path", [_Neighbours(code), *sys.meta_path])
+            patches.set(builtins, HOOKS, None)
+            patches.callback(sys.modules.__setitem__, MAIN, sys.modules[MAIN])
+            patches.callback(self._forget_neighbours, set(sys.modules))
+            patches.enter_context(writers.guarded(sandbox))
+            yield
+
+    def _execute(self, hooks: Hooks) -> None:
+        main = sys.modules[MAIN] = ModuleType(MAIN)
+        main.__file__ = sys.argv[0]
+        self.cleaner.namespaces.append(vars(main))
+        setattr(builtins, HOOKS, hooks)
+        try:
+            exec(self.program.code[MAIN], vars(main))
+        except SystemExit as end:
+            if end.code:
+                raise
+
+    def _explain(self, error: BaseException) -> UQPlugError:
+        """What the script raised, as an error that names its line, and holds none of its objects."""
+        files = {str(path) for path in self.sources.paths.values()}
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in files]
+        where = (
+            f"{Path(frames[-1].filename).name}, line {frames[-1].lineno}" if frames else self.job.script.name
+        )
+        report = "".join(traceback.format_exception(error))
+        print(report, file=sys.stderr)
+        if isinstance(error, UQPlugError):
+            explained = type(error)(f"{error} ({where})" if frames else str(error))
+        else:
+            message = f"{where}: {type(error).__name__}: {error}".rstrip(":. ") + "."
+            if isinstance(error, AssertionError):
+                message += " If that line holds only for the script's own values, add --skip-asserts."
+            kind = SolveError if isinstance(error, _NUMERICAL) or "math domain" in str(error) else ModelError
+            explained = kind(f"{message} The script's output is in {self.job.log}.")
+        explained.add_note(report)
+        return explained
+
+    def _make_sandbox(self, patches: Patches) -> Sandbox:
+        job, folder = self.job, None
+        if self.comm.rank == 0:  # a group may span nodes, and only the study's folder is surely shared
+            folder = Path(tempfile.mkdtemp(prefix=".uqplug-", dir=job.study if self.comm.size > 1 else None))
+            patches.callback(shutil.rmtree, folder, ignore_errors=True)
+        sandbox = Sandbox(self.comm.bcast(folder), [job.directory, job.script.parent])
+        if self.comm.rank == 0:
+            sandbox.build(self.sources.paths.values(), job.study)
+        return sandbox
+
+    def _forget_neighbours(self, before: set[str]) -> None:
+        """The user's own modules run anew each time: they may hold a mesh, or values of the last sample."""
+        for name in sorted(sys.modules.keys() - before, reverse=True):
+            members = getattr(sys.modules[name], "__dict__", {})
+            place = members.get("__file__") or next(iter(members.get("__path__") or ()), "")
+            if (
+                os.path.abspath(place).startswith(str(self._sandbox.root))
+                and place
+                and not place.endswith(".so")
+            ):
+                self.cleaner.namespaces.append(vars(sys.modules.pop(name)))
+
+
+class _Neighbours:
+    """An import finder that serves the instrumented code of the script's neighbours."""
+
+    def __init__(self, code: Mapping[str, CodeType]) -> None:
+        self._code = code
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path)
+        if spec is None or spec.origin not in self._code:
+            return None
+        code, loader = self._code[spec.origin], SourceFileLoader(name, spec.origin)
+        loader.get_code = lambda fullname: code  # type: ignore[method-assign]
+        spec.loader = loader
+        return spec
+
+
+def _take_options(args: Any = None, arch: Any = None, comm: Any = None) -> None:
+    """What is left of `petsc4py.init(sys.argv)` once PETSc has started."""
+    words = shlex.split(args) if isinstance(args, str) else list(args or ())
+    PETSc.Options().insertString(shlex.join(words[1:]))

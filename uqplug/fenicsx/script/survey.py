@@ -1,0 +1,130 @@
+"""Runs a script unchanged, and notes what could be varied and read."""
+
+import dataclasses
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import ufl
+from dolfinx import fem
+
+from uqplug.errors import UQPlugError
+from uqplug.fenicsx.convergence import Watch
+from uqplug.fenicsx.script import values
+from uqplug.fenicsx.script.instrument import Site
+from uqplug.fenicsx.script.interpreter import Interpreter
+from uqplug.fenicsx.script.job import Entry, Findings, Job
+from uqplug.fenicsx.script.names import Step, Target
+from uqplug.fenicsx.script.source import Sources
+
+_PARTS = 30  # of a dict or the like: a longer one is data, not parameters
+
+
+class Survey:
+    """The hooks of a run that changes nothing."""
+
+    def __init__(self, comm: Any, job: Job, sources: Sources) -> None:
+        self._sources = sources
+        self._interpreter = Interpreter(
+            job, sources, [t for t in sources.variables if t.variable != "_"], comm
+        )
+        self._variable: dict[str, tuple[str, Site, int]] = {}  # as first assigned, after so many solves
+        self._latest: dict[Target, Any] = {}
+        self._seen: set[int] = set()
+
+    def run(self) -> Findings:
+        findings = self._interpreter.run("The script as it is", self._begin, self._conclude)
+        return dataclasses.replace(findings, written=self._interpreter.written)
+
+    def _begin(self, watch: Watch) -> "Survey":
+        self._variable, self._seen, self._watch, self._start = {}, set(), watch, time.perf_counter()
+        return self
+
+    def _conclude(self, _: "Survey") -> Findings:
+        seconds, readable = time.perf_counter() - self._start, dict(self._readable())
+        self._latest.clear()
+        return Findings(dict(self._parameters()), readable, seconds, self._watch.solves, self._watch.loosest)
+
+    def assigned(self, site: int, value: Any) -> Any:
+        here = self._interpreter.program.sites[site]
+        self._latest[here.target] = value
+        if site not in self._seen:
+            self._seen.add(site)
+            for label, part in _parts(self._name(here.target), value):
+                if values.can_vary(part):
+                    self._variable.setdefault(label, (_describe(part), here, self._watch.solves))
+        return value
+
+    def passed(self, place: str) -> None:
+        pass
+
+    def _parameters(self) -> Iterator[tuple[str, Entry]]:
+        """Leaves out results, and the working values inside functions."""
+        for label, (description, site, solves) in self._variable.items():
+            is_result = 0 < solves == self._watch.solves
+            is_working = site.target.scope and not description.startswith(("Function", "Constant"))
+            if not (site.follows and (is_result or is_working)):
+                yield label, Entry(description, site.place, site.follows)
+
+    def _readable(self) -> Iterator[tuple[str, Entry]]:
+        for target, value in self._latest.items():
+            if not target.scope:
+                value = getattr(sys.modules.get(target.module), target.variable, None)
+            name = self._name(target)
+            for label, part in [(name, value)] if values.can_read(value) else _parts(name, value):
+                if values.can_read(part) and not isinstance(part, fem.Constant | bool):
+                    yield label, Entry(_describe(part), size=_size(part))
+
+    def _name(self, target: Target) -> str:
+        """The shortest name that means this variable."""
+        try:
+            meant = self._sources.resolve(target.variable)
+        except UQPlugError:
+            return target.label
+        return (
+            target.variable if (meant.module, meant.scope) == (target.module, target.scope) else target.label
+        )
+
+    def close(self) -> None:
+        self._interpreter.close()
+
+
+def _parts(label: str, value: Any) -> list[tuple[str, Any]]:
+    """A value itself, or the entries of one that holds parameters."""
+    if isinstance(value, dict):
+        steps = [Step("item", key) for key in value]
+    elif isinstance(value, Namespace | SimpleNamespace) or dataclasses.is_dataclass(value):
+        steps = [Step("attribute", key) for key in getattr(value, "__dict__", ())]
+    elif isinstance(value, fem.Constant) and len(value.ufl_shape) == 1:
+        steps = [Step("item", index) for index in range(value.ufl_shape[0])]
+    else:
+        return [(label, value)]
+    return [(f"{label}{step}", values.follow(value, (step,))) for step in steps if len(steps) <= _PARTS]
+
+
+def _describe(value: Any) -> str:
+    if isinstance(value, fem.Function):
+        element = value.ufl_element()
+        family = "mixed" if element.is_mixed else f"{element.family_name}{element.degree}"
+        return f"Function, {family}" + (f", shape {value.ufl_shape}" if value.ufl_shape else "")
+    if isinstance(value, ufl.Form | fem.Form):
+        return "form"
+    if values.is_expression(value):
+        return "expression" + (f", shape {value.ufl_shape}" if value.ufl_shape else "")
+    numbers = np.asarray(values.numbers_of(value), dtype=object if isinstance(value, list | tuple) else None)
+    text = f"array, shape {numbers.shape}" if numbers.ndim else f"{numbers.item():.6g}"
+    return f"Constant, {text}" if isinstance(value, fem.Constant) else text
+
+
+def _size(value: Any) -> float | None:
+    """A number that tells whether two runs gave the same."""
+    if values.is_expression(value):
+        return None
+    try:
+        return float(np.linalg.norm(np.ravel(values.numbers_of(value)) * 1.0))
+    except (TypeError, ValueError):
+        return None
