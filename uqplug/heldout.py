@@ -50,14 +50,14 @@ def assess(
     """Compare the solves in `rows` with the latent numbers predicted for them."""
     origin = samples.read(rows[:1], ALL)[0]
     mean, bias, square, twice_weighted, twice_weighted_square = np.zeros((5, samples.size))
-    spread = residual = 0.0
+    spread, misfits = 0.0, np.empty(len(rows))
     for block, values in samples.row_blocks(rows):
         residuals = (values - coding.decode(latent[block])) * samples.varying
         values = (values - origin) * samples.varying
         w = weights[block]
         mean += w @ values
         spread += w @ samples.squared_norms(values)
-        residual += w @ samples.squared_norms(residuals)
+        misfits[block] = samples.squared_norms(residuals)
         bias += w @ residuals
         twice_weighted += w**2 @ residuals
         square += w @ residuals**2
@@ -70,7 +70,7 @@ def assess(
     return HeldOut(
         points,
         weights,
-        relative_error(residual, variance, bool(samples.varying.any())),
+        _relative_error(misfits, weights, variance) if samples.varying.any() else 0.0,
         bias,
         np.sqrt(np.maximum(bias_variance, 0)),
         np.sqrt(square),
@@ -81,11 +81,14 @@ def assess(
     )
 
 
-def relative_error(mean_square: float, variance: float, varies: bool) -> float:
-    """RMS error over deviation. An output that varied, but at no scattered point, is not known at all."""
-    if not varies:
-        return 0.0
-    return float(np.sqrt(mean_square / variance)) if variance > 0 else 1.0
+def _relative_error(misfits: Floats, weights: Floats, variance: float) -> float:
+    """RMS error over deviation, from the squared norms of the residuals."""
+    if not variance > 0:  # it varied, but at no scattered point
+        return 1.0
+    # A few points carry most of the mean, so most samples fall short of it. One standard error centres them.
+    misfits = misfits / variance
+    mean = weights @ misfits
+    return float(np.sqrt(mean + np.linalg.norm(weights * (misfits - mean))))
 
 
 def _patterns(
