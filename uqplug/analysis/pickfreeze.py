@@ -89,13 +89,13 @@ class _Sampler:
 
     def _add(self, sums: _Sums, a: Floats, b: Floats, rng: np.random.Generator) -> None:
         at_a, at_b = self.form.features(a), self.form.features(b)
-        own = np.arange(self.players)[:, None, None] == self.owners
+        own = self.owners == np.arange(self.players)[:, None, None]
         with_a, with_b = (
             at_a - self._evaluate(np.where(own, b, a)),
             self._evaluate(np.where(own, a, b)) - at_b,
         )
         turns = rng.random((self.players, len(a))).argsort(axis=0)
-        traded = turns[self.owners].T < np.arange(1, self.players)[:, None, None]
+        traded = np.arange(1, self.players)[:, None, None] > turns[self.owners].T
         chain = np.concatenate([at_a[None], self._evaluate(np.where(traded, b, a)), at_b[None]])
         mixed = (chain[:-1] - chain[1:])[turns, np.arange(len(a))]
         first, total, shapley = (slice(i * self.players, (i + 1) * self.players) for i in range(3))

@@ -1,6 +1,7 @@
 """What `monte_carlo` returns."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -150,17 +151,18 @@ class Statistics(Tabular):
         return -np.diff(self._distribution.above(edges)) / self.n / np.diff(edges), edges
 
     def table(self) -> Table:
-        levels = self.levels or ((0.05, 0.5, 0.95) if isinstance(self._distribution, Ordered) else ())
+        size = self._moments.shape[1]
+        rows = self.cells(self.levels or ((0.05, 0.5, 0.95) if size == 1 else ()))
+        rows += [[f"P(> {t:g})", *[""] * (size > 1), repr(self.probability(t))] for t in self.thresholds]
+        header = ["", f"smallest of {size:,}", "largest"] if size > 1 else ["", ""]
+        return Table(f"{self.name}, from {self.n:,} samples, with 95% intervals", header, rows, self.notes)
+
+    def cells(self, levels: Sequence[float]) -> list[list[str]]:
+        """As text, a row each for the mean, deviation and quantiles. An array shows its extremes."""
         entries = [("mean", self.mean, self.mean_interval), ("deviation", self.std, self.std_interval)]
         entries += [(f"{percent(q)} quantile", self.quantile(q), self.quantile_interval(q)) for q in levels]
-        title = f"Statistics of {self.name} from {self.n:,} samples, with 95% intervals"
-        picks = [np.argmin, np.argmax] if self.shape else [np.argmax]
-        rows = [[label, *(self._cell(pick, *entry) for pick in picks)] for label, *entry in entries]
-        rows += [
-            [f"P(> {t:g})", *[""] * bool(self.shape), repr(self.probability(t))] for t in self.thresholds
-        ]
-        header = ["", f"smallest of {self._moments.shape[1]}", "largest"] if self.shape else ["", ""]
-        return Table(title, header, rows, self.notes)
+        picks = [np.argmin, np.argmax] if self._moments.shape[1] > 1 else [np.argmax]
+        return [[label, *(self._cell(pick, *entry) for pick in picks)] for label, *entry in entries]
 
     def _cell(self, pick: Any, values: Any, interval: Any) -> str:
         j = pick(values)
