@@ -17,7 +17,7 @@ from uqplug.solves.journal import Journal
 from uqplug.solves.launcher import check_launcher
 from uqplug.solves.pool import PoolRunner
 from uqplug.solves.progress import Progress
-from uqplug.solves.ranks import run_on_ranks
+from uqplug.solves.roles import run_on_ranks
 from uqplug.solves.runner import Runner
 from uqplug.solves.solver import Solver
 from uqplug.solves.team import Team

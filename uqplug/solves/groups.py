@@ -17,7 +17,7 @@ def split(comm: Any, ranks_per_solve: int) -> Any:
     team = Team(comm)
     check_launcher(comm)
     asked = team.allgather(ranks_per_solve)
-    if not all(isinstance(count, Integral) and count >= 1 and count == asked[0] for count in asked):
+    if not all(isinstance(count, Integral) and int(count) >= 1 and count == asked[0] for count in asked):
         raise InputError(
             f"The ranks per solve must be a whole number from 1 up, the same on every rank, not "
             f"{' and '.join(dict.fromkeys(map(repr, asked)))}."

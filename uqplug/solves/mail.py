@@ -2,6 +2,7 @@
 
 import pickle
 from collections import deque
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -24,9 +25,9 @@ class Mail:
         self._incoming: list[tuple[int, Any, bytearray]] = []
         self._arrived: list[tuple[int, Any]] = []
 
-    def send(self, rank: int, message: Any) -> None:
+    def send(self, ranks: Iterable[int], message: Any) -> None:
         data = pickle.dumps(message, protocol=5)
-        self._outgoing.append((self.comm.Isend(data, rank), data))
+        self._outgoing.extend((self.comm.Isend(data, rank), data) for rank in ranks)
 
     def receive(self, wait: bool) -> list[tuple[int, Any]]:
         """The messages that have arrived, with their senders. With `wait`, at least one."""

@@ -1,72 +1,29 @@
-"""The runner for MPI. Rank 0 runs the plan and deals points to the groups, its own among them."""
+"""Rank 0's side of a build over MPI: what does not depend on how the points are shared out."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-import numpy as np
-
-from uqplug.arrays import Floats, Ints
-from uqplug.model import Model, Shared
+from uqplug.arrays import Floats
+from uqplug.model import Shared
 from uqplug.solves.faults import FAULTS
-from uqplug.solves.groups import leader_of
 from uqplug.solves.mail import Mail
 from uqplug.solves.outcomes import Outcome
 from uqplug.solves.runner import Pace, Runner
-from uqplug.solves.schedule import Schedule
 from uqplug.solves.solver import Description, Solver
 from uqplug.solves.team import Team
-from uqplug.solves.worker import Worker
-
-Result = TypeVar("Result")
-
-
-def run_on_ranks(team: Team, model: Model, lead: Callable[[Runner], Result]) -> Result:
-    """Call `lead` on rank 0 while the others serve it. Its result, or its error, is that of every rank."""
-    leader = leader_of(team, model.comm)
-    # Communicators of our own, so that no message of ours can meet one of the model's.
-    group = Team(team.comm.Split(leader, team.rank))
-    leaders = Team(team.comm.Split(int(team.rank != leader), team.rank))
-    solver, result = Solver(model, group), None
-    try:
-        with team.together():
-            try:
-                if team.rank == 0:
-                    result = lead(RankRunner(solver, leaders))
-                else:
-                    _serve(team, solver, leaders)
-            except KeyboardInterrupt:
-                if group.size == 1:
-                    solver.close()
-                raise
-    finally:
-        group.comm.Free()
-        leaders.comm.Free()
-    return team.broadcast(result)
-
-
-def _serve(team: Team, solver: Solver, leaders: Team) -> None:
-    try:
-        if solver.group.rank == 0:
-            Worker(solver, leaders, team.rank).serve()
-        else:
-            solver.follow()
-    except FAULTS as error:  # not the model's, which go to rank 0: this rank can no longer answer it
-        team.abort(error)
 
 
 class RankRunner(Runner):
-    """Rank 0's side. Groups are numbered as their leaders are in `leaders`."""
+    """Gives orders to the `Worker` of each other group. Groups are numbered as in `leaders`."""
 
     def __init__(self, solver: Solver, leaders: Team) -> None:
         super().__init__(solver)
         self.leaders = leaders
         self.mail = Mail(leaders.comm)
-        self._others = range(1, leaders.size)
-        self._sent = np.zeros(leaders.size, int)  # orders, each of which gets one reply
-        self._recalled = np.zeros(leaders.size, int)  # what `_sent` was at the last recall
-        self._pace = Pace()
+        self.pace = Pace()
+        self.others = range(1, leaders.size)
         self._proven: set[int] = set()  # groups that have solved with success
         if leaders.size == 1:
             self.hint = (
@@ -75,57 +32,26 @@ class RankRunner(Runner):
             )
 
     def share(self, shared: Shared) -> None:
-        for group in self._others:
-            self._order(group, "prepare")
+        self.mail.send(self.others, ("prepare", None))
         self.mail.flush()
         self.leaders.broadcast(shared)
-        self._replies("prepare", len(self._others))
+        self._replies("prepare", self.others)
 
     def record(self, folder: Path) -> None:
-        for group in self._others:
-            self._order(group, "record", folder)
-        self._replies("record", len(self._others))
+        self._ask(self.others, "record", folder)
         super().record(folder)
 
     def describe(self) -> Description:
-        if 0 in self._proven:
-            return super().describe()
-        self._order(min(self._proven), "describe")
-        return self._replies("describe", 1)[0]
-
-    def solve(self, points: Floats) -> Iterator[tuple[int, Outcome]]:
-        schedule, unanswered = Schedule(len(points), self.leaders.size), len(points)
-        while unanswered:
-            own = self._deal(schedule, points)
-            if own:
-                began = time.monotonic()
-                outcomes = []
-                for index in own:
-                    outcomes.append(self._noted(0, self.solver.solve(points[index])))
-                    yield index, outcomes[-1]
-                self._pace.note(outcomes, time.monotonic() - began)
-                unanswered -= len(own)
-            for group, (name, reply) in self.mail.receive(wait=not own):
-                if isinstance(reply, BaseException):
-                    raise reply
-                if name == "unsolved":
-                    schedule.take_back(reply)
-                    continue
-                start, outcomes, seconds = reply
-                self._pace.note(outcomes, seconds)
-                unanswered -= len(outcomes)
-                for index, outcome in enumerate(outcomes, start):
-                    yield index, self._noted(group, outcome)
+        group = min(self._proven)
+        return self._ask([group], "describe")[0] if group else super().describe()
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         """Let each group finish, and record, the solve that it has begun."""
         if isinstance(error, KeyboardInterrupt):
             return
-        for group in self._others:
-            self._order(group, "close")
         try:
             try:
-                self._replies("close", len(self._others))
+                self._ask(self.others, "close")
             finally:
                 self.mail.flush()
                 self.solver.close()
@@ -133,38 +59,37 @@ class RankRunner(Runner):
             if error is None:
                 raise
 
-    @property
-    def _held(self) -> Ints:
-        return self._sent - self.mail.announced
+    def solve_here(self, points: Floats, task: range) -> Iterator[tuple[int, Outcome]]:
+        began, outcomes = time.monotonic(), []
+        for index in task:
+            outcomes.append(self.solver.solve(points[index]))
+            yield index, outcomes[-1]
+        self._note(0, outcomes, time.monotonic() - began)
 
-    def _deal(self, schedule: Schedule, points: Floats) -> range | None:
-        """Send out tasks, and return rank 0's own."""
-        own = None
-        for group, task in schedule.deal(self._held, self._pace.size(schedule.left, schedule.groups)):
-            if group:
-                self._order(group, "solve", (task.start, points[task.start : task.stop]))
-            else:
-                own = task
-        if not schedule.left:
-            # A worker reads this when its current task is done, and keeps one more.
-            for late in np.flatnonzero((self._held > 2) & (self._recalled < self._sent)):
-                self.mail.send(int(late), ("recall", None))
-                self._recalled[late] = self._sent[late]
-        return own
+    def receive(self, wait: bool) -> Iterator[tuple[str, Any]]:
+        """Replies to orders to solve. That of a solved task is its indices and outcomes."""
+        for group, (name, reply) in self.mail.receive(wait):
+            if isinstance(reply, BaseException):
+                raise reply
+            if name == "solve":
+                start, outcomes, seconds = reply
+                self._note(group, outcomes, seconds)
+                reply = list(enumerate(outcomes, start))
+            yield name, reply
 
-    def _noted(self, group: int, outcome: Outcome) -> Outcome:
-        if outcome.form:
+    def _note(self, group: int, outcomes: list[Outcome], seconds: float) -> None:
+        self.pace.note(outcomes, seconds)
+        if any(outcome.form for outcome in outcomes):
             self._proven.add(group)
-        return outcome
 
-    def _order(self, group: int, name: str, argument: Any = None) -> None:
-        self.mail.send(group, (name, argument))
-        self._sent[group] += 1
+    def _ask(self, groups: Sequence[int], order: str, argument: Any = None) -> list[Any]:
+        self.mail.send(groups, (order, argument))
+        return self._replies(order, groups)
 
-    def _replies(self, order: str, count: int) -> list[Any]:
-        """Wait for `count` replies to an order, and only then raise the first error among them."""
+    def _replies(self, order: str, groups: Sequence[int]) -> list[Any]:
+        """Wait for all replies to an order, and only then raise the first error among them."""
         replies: list[Any] = []
-        while len(replies) < count:
+        while len(replies) < len(groups):
             replies += [reply for _, (name, reply) in self.mail.receive(wait=True) if name == order]
         for reply in replies:
             if isinstance(reply, BaseException):

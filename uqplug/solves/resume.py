@@ -61,7 +61,7 @@ def check_values(journal: Journal, study: Study, solve: Solve) -> None:
         return np.array([np.linalg.norm(row[part]) for part in layout.columns.values()])
 
     others = keys[:: -(-len(keys) // 16)]
-    spread = np.max([norms(journal.outcomes[other].row() - old) for other in others], axis=0)
+    spread = np.array([norms(journal.outcomes[other].row() - old) for other in others]).max(axis=0)
     allowed = _allowance(norms(old), spread, len(study.ranks_per_solve) > 1)
     repeats = [repeat()]
     beyond = norms(repeats[0] - old) > allowed

@@ -36,7 +36,7 @@ class Team:
     def __init__(self, comm: Any = None) -> None:
         if comm is not None and not (hasattr(comm, "Ibarrier") and comm):
             raise InputError(f"comm must be an mpi4py communicator, such as MPI.COMM_WORLD, not {comm!r}.")
-        self.comm = comm
+        self.comm: Any = comm
         self.rank: int = 0 if comm is None else comm.rank
         self.size: int = 1 if comm is None else comm.size
 
