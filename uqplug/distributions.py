@@ -1,6 +1,7 @@
 """Reads a scipy.stats distribution of either generation: checks it, names it and tabulates it."""
 
 from contextlib import suppress
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -144,7 +145,7 @@ def _check_kind(distribution: Any, name: str) -> None:
             f"Input {name!r} has a multivariate law ({kind}). Inputs must be independent: give one law "
             "for each, and apply any correlation inside the model."
         )
-    if isinstance(distribution, type) or getattr(distribution, "numargs", 0):
+    if isinstance(distribution, type) or getattr(distribution, "numargs", 0) > 0:
         raise InputError(f"Input {name!r} is a family of laws. Call it with its parameters.")
     if not (hasattr(distribution, "pdf") and hasattr(distribution, "support")):
         raise InputError(
@@ -154,4 +155,4 @@ def _check_kind(distribution: Any, name: str) -> None:
 
 
 def _number(value: Any) -> str:
-    return f"{value:.6g}" if np.isscalar(value) else str(value)
+    return f"{value:.6g}" if isinstance(value, Real) else str(value)

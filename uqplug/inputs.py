@@ -36,7 +36,7 @@ class Inputs:
             return given
         if isinstance(given, Sequence) and not isinstance(given, str):
             named = [(f"x{i}", law) for i, law in enumerate(given)]
-            groups = {}
+            groups: dict[str, tuple[int, ...]] = {}
         elif isinstance(given, Mapping):
             named, groups = _flatten_groups(given)
         else:

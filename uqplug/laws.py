@@ -101,7 +101,7 @@ class Law:
                 centre = weights @ warped
                 scale = np.sqrt(weights @ (warped - centre) ** 2)
                 if abs(weights @ ((warped - centre) / scale) ** 3) < _MILD_SKEW:
-                    return warp, centre, scale
+                    return warp, float(centre), float(scale)
         if _is_lumpy((values - self.mean) / self.std, weights):
             return None, self.mean, self.std
         return self.to_normal, 0.0, 1.0
