@@ -4,6 +4,8 @@ from pathlib import Path
 from typing import Any
 
 import uqplug
+from uqplug.analysis import request as analysis
+from uqplug.analysis.sampling import sample_count
 from uqplug.cli.models import Request
 from uqplug.errors import InputError
 from uqplug.solves import Team, share_cores, split, world
@@ -29,6 +31,10 @@ def plan_options(
     }
     if order is None and nodes is None:
         return options | {"anchors": anchors}
+    if tol is not None or batch is not None or keep_going:
+        raise InputError(
+            "--order and --nodes choose a fixed plan, which takes no --tol, --batch or --keep-going."
+        )
     fixed = {"anchors": anchors, "order": order, "nodes": nodes}
     return options | {"method": uqplug.CVTHDMR(**{key: n for key, n in fixed.items() if n is not None})}
 
@@ -44,6 +50,9 @@ def run_study(
     """Collective over all ranks of the job."""
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Give --out a folder.")
+    analysis.Request(report["quantiles"], report["thresholds"])  # refuse these now, not after the solves
+    if report["samples"] is not None:
+        sample_count(report["samples"])
     comm = world()
     team, group = Team(comm), split(comm, ranks_per_solve)
     with share_cores(comm):

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from uqplug.cli.commands.analyze import Quantiles, Samples, Thresholds, parse_thresholds
 from uqplug.cli.options import ScriptArguments, SkipAsserts
 
 
@@ -38,7 +39,7 @@ def command(
     ] = None,
     seed: Annotated[int | None, Option(metavar="N", min=0, help="Makes the study repeatable.")] = None,
     batch: Annotated[
-        int | None, _option("N", "Solves that are proposed at once. Raise it for many ranks.")
+        int | None, _option("N", "Solves that are proposed at once. With many ranks, 4 times their number.")
     ] = None,
     ranks_per_solve: Annotated[int, _option("K", "MPI ranks that share each solve.")] = 1,
     keep_going: Annotated[
@@ -51,28 +52,26 @@ def command(
     nodes: Annotated[
         int | None, _option("K", "Use the paper's fixed plan, with K nodes (7 with --order).")
     ] = None,
-    samples: Annotated[
-        int, Option(metavar="N", min=2, help="Monte Carlo samples of the surrogate.")
-    ] = 1_000_000,
-    quantile: Annotated[list[float] | None, _option("Q", "A quantile to report, such as 0.99.")] = None,
-    threshold: Annotated[
-        list[str] | None, _option("NAME=VALUE", "Report the chance that an output exceeds this.")
-    ] = None,
+    samples: Samples = None,
+    quantiles: Quantiles = None,
+    thresholds: Thresholds = None,
 ) -> None:
     """Build a surrogate of a model, and report its statistics.
 
     Under mpirun the ranks solve side by side. Laws for --vary, with the mean and std of the variable itself:
 
     \b
-      normal(mean, std)      lognormal(mean, std)      uniform(low, high)      loguniform(low, high)
-      triangular(low, mode, high)      truncated_normal(mean, std, low, high)      beta(a, b, low, high)
-      gamma(mean=, std=)      gumbel(mean=, std=)      weibull(shape=, scale=)      exponential(mean=)
-      lognormal_field(median=, sigma=, length=, modes=)      gaussian_field(mean=, std=, length=, modes=)
+      normal(mean, std)     lognormal(mean, std)   triangular(low, mode, high)
+      uniform(low, high)    loguniform(low, high)  beta(a, b, low, high)
+      gamma(mean=, std=)    gumbel(mean=, std=)    weibull(shape=, scale=)
+      exponential(mean=)    truncated_normal(mean, std, low, high)
+      lognormal_field(median=, sigma=, length=, modes=)
+      gaussian_field(mean=, std=, length=, modes=)
     """
     from uqplug.cli.models import Request
     from uqplug.cli.study import plan_options, run_study
 
     request = Request(model, vary or [], output or [], settings or [], arguments or [], skip_asserts)
     plan = plan_options(budget, tol, batch, anchors, order, nodes, keep_going)
-    report = {"samples": samples}
+    report = {"samples": samples, "quantiles": quantiles or None, "thresholds": parse_thresholds(thresholds)}
     run_study(request, out, ranks_per_solve, seed, plan, report)

@@ -12,15 +12,12 @@ from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any
 
-from uqplug.errors import ModelError, SolveError
+from uqplug.errors import ModelError
+from uqplug.fenicsx.script.job import CrashError
 
 # With these, MPI in the child would take itself for a rank of the parent's job.
 _LAUNCHER_PREFIXES = ("PMI_", "PMIX_", "HYDRA_", "HYDI_", "OMPI_", "ORTE_", "PRTE_", "SLURM_", "PALS_")
 _FROM_OUTSIDE = (signal.SIGINT, signal.SIGTERM, signal.SIGKILL, signal.SIGHUP)
-
-
-class CrashError(SolveError):
-    """The child process died while it ran the script."""
 
 
 class Child:

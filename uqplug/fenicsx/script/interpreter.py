@@ -20,12 +20,12 @@ import petsc4py
 from mpi4py import MPI
 from petsc4py import PETSc
 
-from uqplug.errors import ModelError, SolveError, UQPlugError
+from uqplug.errors import ModelError, UQPlugError
 from uqplug.fenicsx.convergence import Watch, watching
 from uqplug.fenicsx.form_cache import safe_form_cache
 from uqplug.fenicsx.script import headless, literals, writers
 from uqplug.fenicsx.script.instrument import HOOKS, Hooks, Program
-from uqplug.fenicsx.script.job import Job
+from uqplug.fenicsx.script.job import CrashError, Job
 from uqplug.fenicsx.script.leaks import Cleaner
 from uqplug.fenicsx.script.log import logging_to
 from uqplug.fenicsx.script.names import Target
@@ -148,7 +148,7 @@ class Interpreter:
             message = f"{where}: {type(error).__name__}: {error}".rstrip(":. ") + "."
             if isinstance(error, AssertionError):
                 message += " If that line holds only for the script's own values, add --skip-asserts."
-            kind = SolveError if isinstance(error, _NUMERICAL) or "math domain" in str(error) else ModelError
+            kind = CrashError if isinstance(error, _NUMERICAL) or "math domain" in str(error) else ModelError
             explained = kind(f"{message} The script's output is in {self.job.log}.")
         explained.add_note(report)
         return explained

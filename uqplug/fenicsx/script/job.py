@@ -5,6 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from uqplug.errors import SolveError
+
+
+class CrashError(SolveError):
+    """The script raised an error about its numbers, or its process died."""
+
 
 @dataclass(frozen=True)
 class Job:

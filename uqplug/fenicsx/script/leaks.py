@@ -1,27 +1,40 @@
 """Frees what a run of a script has made, and tells when it has leaked too much all the same."""
 
 import gc
+import re
+import sys
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partialmethod
 from typing import Any
 
+import dolfinx
 import psutil
+from dolfinx.fem import FunctionSpace
+from dolfinx.mesh import GhostMode, Mesh
 from mpi4py import MPI
 from petsc4py import PETSc
 
 from uqplug.fenicsx.script.patches import Patches
 
 _RESERVE = 200  # communicators. MPICH has about 2000, a run holds a dozen, and running out is a segfault.
+_OWNERS = 50  # meshes and spaces that are kept to the end of a run
+_PRINTING = re.compile(r"(^|_)(monitor|view|converged_reason)(_|$)")  # among PETSc's options
 _SETTLED = 2  # runs, after which the libraries have loaded all that they need
 _GROWTH, _SLACK = 1.1, 32e6  # of memory, beyond which a process counts as worn
 
 
 class Cleaner:
     def __init__(self, comm: Any, patches: Patches) -> None:
-        self.comm = comm
+        self.comm, self._patches = comm, patches
         self.namespaces: list[dict[str, Any]] = []  # to be emptied after this run
         self._options = PETSc.Options().getAll()
         self._runs = 0
         self._memory_limit = float("inf")
+        self._owners: list[Any] = []  # of the communicators on which this run may have made PETSc objects
+        if comm.size > 1:
+            self._collect_owners()
+            _avoid_parmetis(patches)
         gc.collect()
         gc.freeze()  # so that each collection looks only at what the runs have made
         patches.callback(gc.unfreeze)
@@ -30,13 +43,34 @@ class Cleaner:
         while self.namespaces:
             self.namespaces.pop().clear()
         gc.collect()
+        if self.comm.size > 1:
+            self._destroy_shared_objects()
         options = PETSc.Options()
         for name in options.getAll().keys() - self._options.keys():
             options.delValue(name)
         self._runs += 1
         if self._runs == _SETTLED:
+            _silence_viewers(self._patches)
             gc.freeze()
             self._memory_limit = _GROWTH * psutil.Process().memory_info().rss + _SLACK
+
+    def _collect_owners(self) -> None:
+        def collect(made: Any, initialize: Callable[..., None], *args: Any, **keywords: Any) -> None:
+            initialize(made, *args, **keywords)
+            owner = made._cpp_object if isinstance(made, Mesh) else made.dofmap.index_map
+            if len(self._owners) < _OWNERS and owner.comm.size == self.comm.size:
+                self._owners.append(owner)
+
+        for kind in (Mesh, FunctionSpace):
+            self._patches.set(kind, "__init__", partialmethod(collect, kind.__init__))
+
+    def _destroy_shared_objects(self) -> None:
+        """PETSc parks an object of several ranks on its communicator, until all ranks ask for it to go."""
+        if len(set(self.comm.allgather(len(self._owners)))) == 1:
+            for owner in self._owners:
+                PETSc.garbage_cleanup(owner.comm)
+        PETSc.garbage_cleanup(self.comm)
+        self._owners.clear()
 
     def has_grown(self) -> bool:
         return psutil.Process().memory_info().rss > self._memory_limit
@@ -50,3 +84,45 @@ class Cleaner:
         for comm in taken:
             comm.Free()
         return len(taken) < _RESERVE
+
+
+def _avoid_parmetis(patches: Patches) -> None:
+    """DOLFINx's default partitioner loses a communicator with each mesh, and SCOTCH does not."""
+    create = dolfinx.cpp.mesh.create_cell_partitioner
+
+    def with_scotch(*args: Any) -> Any:
+        return (
+            create(dolfinx.graph.partitioner_scotch(), *args)
+            if isinstance(args[0], GhostMode)
+            else create(*args)
+        )
+
+    if dolfinx.has_ptscotch:
+        patches.set(dolfinx.cpp.mesh, "create_cell_partitioner", with_scotch)
+
+
+def _silence_viewers(patches: Patches) -> None:
+    """Turn off PETSc's monitors and views, which the log has of the first runs.
+
+    For each new mesh they make a viewer that keeps its communicator for good, and an entry in a table of 256.
+    PETSc crashes when that is full.
+    """
+
+    def set_from_options(original: Callable[..., None], solver: Any) -> None:
+        options = PETSc.Options()
+        for name in filter(_PRINTING.search, options.getAll()):
+            options.delValue(name)
+        original(solver)
+
+    def view(original: Callable[..., None], viewed: Any, viewer: Any = None) -> None:
+        if viewer is not None:
+            original(viewed, viewer)
+
+    solvers = [PETSc.KSP, PETSc.SNES, PETSc.TS, PETSc.TAO]
+    if "slepc4py.SLEPc" in sys.modules:
+        solvers.append(sys.modules["slepc4py.SLEPc"].EPS)
+        patches.wrap(solvers[-1], "errorView", lambda *args, **keywords: None)
+    for kind in solvers:
+        patches.wrap(kind, "setFromOptions", set_from_options)
+    for kind in (*solvers, PETSc.PC, PETSc.Mat, PETSc.Vec):
+        patches.wrap(kind, "view", view)

@@ -57,8 +57,24 @@ def install(patches: Patches) -> None:
         for alias, value in list(vars(module).items()) if name.startswith("dolfinx") else ():
             if value is compile_form:
                 patches.set(module, alias, lifted_form)
+    patches.set(dolfinx.jit, "ffcx_jit", _remembering(dolfinx.jit.ffcx_jit))
     # UFL orders Constants by their serial numbers as text, so that 99 and 100 would make a new form.
     ufl.Constant._counter = itertools.count(10**12 + next(ufl.Constant._counter or itertools.count()))
+
+
+def _remembering(jit: Callable[..., Any]) -> Callable[..., Any]:
+    """FFCx would load each compiled form from disk again, which takes a sixth of a small script's time."""
+    loaded: dict[Any, Any] = {}
+
+    def wrapper(comm: Any, ufl_object: Any, *args: Any, **keywords: Any) -> Any:
+        if not isinstance(ufl_object, ufl.Form):
+            return jit(comm, ufl_object, *args, **keywords)
+        key = ufl_object.signature(), comm.size, repr((args, keywords))
+        if key not in loaded:
+            loaded[key] = jit(comm, ufl_object, *args, **keywords)
+        return loaded[key]
+
+    return wrapper
 
 
 def _lift_forms(form: Any, dtype: Any) -> Any:

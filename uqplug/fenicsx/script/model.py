@@ -13,8 +13,8 @@ from scipy import stats
 
 from uqplug.arrays import Floats
 from uqplug.errors import InputError, ModelError, SolveError
-from uqplug.fenicsx.script.child import Child, CrashError
-from uqplug.fenicsx.script.job import Job, Outcome
+from uqplug.fenicsx.script.child import Child
+from uqplug.fenicsx.script.job import CrashError, Job, Outcome
 from uqplug.fenicsx.script.names import Target
 from uqplug.fenicsx.script.source import Sources
 from uqplug.fenicsx.script.verification import Scores, verify
@@ -148,11 +148,13 @@ class ScriptModel(Model):
             self._runs += 1
             return self._ask("run", sample, _describe(sample))
         except CrashError:
+            if self.comm is not None:
+                raise
             was_new = self._runs <= 1
             self.close()
             if was_new:
                 raise
-        return self._run(sample)  # what earlier runs had left behind may be the cause
+        return self._run(sample)  # in a new process, since what earlier runs left behind may be the cause
 
     def _renew(self) -> None:
         if self.comm is not None:
