@@ -118,21 +118,33 @@ class Matern(_Stationary):
     def _correlation(self, distance: Floats) -> Floats:
         t = np.multiply(distance, np.sqrt(2 * self.nu), out=distance)
         if self.nu not in (0.5, 1.5, 2.5):
-            knots = self._spline.x
-            return self._spline(np.log(np.clip(t, np.exp(knots[0]), np.exp(knots[-1]))))
+            return self._interpolate(t)
         polynomial = 1 if self.nu == 0.5 else 1 + t if self.nu == 1.5 else 1 + t * (1 + t / 3)
         return polynomial * super()._correlation(t)
 
+    def _interpolate(self, t: Floats) -> Floats:
+        """Even steps need no search, which makes this several times faster than calling the spline."""
+        log_t, cubics = self._table
+        position = (np.log(np.clip(t, *np.exp(log_t[[0, -2]]))) - log_t[0]) / (log_t[1] - log_t[0])
+        piece = position.astype(np.intp)
+        position -= piece
+        values = cubics[0].take(piece)
+        for coefficients in cubics[1:]:
+            values *= position
+            values += coefficients.take(piece)
+        return values
+
     @cached_property
-    def _spline(self) -> Any:
-        """The correlation against log t, to about 1e-13: the Bessel function itself is far slower."""
+    def _table(self) -> tuple[Floats, Floats]:
+        """Cubics in log t, good to about 1e-12: the Bessel function itself is far slower."""
         from scipy.interpolate import CubicSpline
         from scipy.special import gamma, kv
 
         nearest = max(-16 / min(self.nu, 1), -600)  # 1 - correlation is of order t^(2 min(nu, 1))
-        log_t = np.r_[np.linspace(nearest, -6, 4000, endpoint=False), np.linspace(-6, 5, 8000)]
+        log_t = np.arange(nearest, 5, 1 / 512)
         t = np.exp(log_t)
-        return CubicSpline(log_t, 2 * (t / 2) ** self.nu * kv(self.nu, t) / gamma(self.nu))
+        correlations = 2 * (t / 2) ** self.nu * kv(self.nu, t) / gamma(self.nu)
+        return log_t, CubicSpline(np.arange(len(t)), correlations).c
 
     def __repr__(self) -> str:
         return f"Matern(length={self.length}, nu={self.nu})"

@@ -25,7 +25,7 @@ MAX_MODES = 1000
 _SIZES = (1024, 2048, 4096)
 _ROUND_OFF = 1e-13  # of the largest eigenvalue
 # The share of a rule's eigenvalues that is an artefact: small enough, too large, and beyond any rule's help.
-_GOOD, _WORST, _HOPELESS = 0.01, 0.2, 0.7
+_GOOD, _WORST, _HOPELESS = 0.02, 0.2, 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +76,8 @@ def expand(covariance: Covariance, domain: Rule, count: int | None, share: float
         better, _ = _iterate(covariance, rough, nodes)
         kept = count or _count(better.eigenvalues, share * total)
         excess = abs(1 - better.eigenvalues[:kept].sum() / rough.eigenvalues[:kept].sum())
+        if size > 2 * MAX_MODES and excess < _WORST:  # no larger rule would give more modes
+            _check_enough(covariance, better.eigenvalues[:MAX_MODES] / total, kept, count, share)
         if last or excess > _HOPELESS or (excess < _GOOD and kept <= size // 8):
             break
     _check_resolved(covariance, domain, excess)
@@ -106,8 +108,9 @@ def _solve(covariance: Covariance, rule: Rule, count: int | None, variance: floa
         )
     eigenvalues = eigenvalues[eigenvalues > max(_ROUND_OFF * eigenvalues[0], -2 * eigenvalues[-1])]
     # Spare modes complete a set of equal eigenvalues, and make up for the share that the rule overstates.
-    wanted = min(len(eigenvalues), min(2 * (count or _count(eigenvalues, variance)), MAX_MODES) + 32)
-    return _Estimate(eigenvalues[:wanted], vectors[:, :wanted] / roots[:, None], rule)
+    wanted = min(2 * count if count else 4 * _count(eigenvalues, variance), MAX_MODES) + 32
+    eigenvalues = eigenvalues[:wanted]
+    return _Estimate(eigenvalues, vectors[:, : len(eigenvalues)] / roots[:, None], rule)
 
 
 def _iterate(covariance: Covariance, start: _Estimate, rule: Rule) -> tuple[_Estimate, Floats]:
@@ -149,8 +152,9 @@ def _check_resolved(covariance: Covariance, domain: Rule, excess: float) -> None
 
 def _check_enough(covariance: Covariance, shares: Floats, kept: int, count: int | None, share: float) -> None:
     if kept > len(shares):
+        limit = ", which is the limit" if len(shares) == MAX_MODES else ""
         asked = f"modes={count}" if count else f"share={share}"
         raise InputError(
-            f"{covariance!r} gives only {len(shares)} modes on this domain, too few for {asked}. They keep "
-            f"{shares.sum():.4%} of the variance. Ask for no more than that."
+            f"{covariance!r} gives only {len(shares)} modes on this domain{limit}, too few for {asked}. "
+            f"They keep {shares.sum():.1%} of the variance. Ask for fewer modes, or a smaller share."
         )
