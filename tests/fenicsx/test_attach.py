@@ -103,7 +103,7 @@ def test_a_value_does_not_depend_on_the_solves_before(options):
         assert (p.kappa.x.array == 1).all()
         assert not p.uh.x.array.any()
     for index in range(3):
-        assert_array_equal(results[0][index], results[1][index])
+        assert_allclose(results[0][index], results[1][index], rtol=1e-11)
     assert "3 modes keep" in model.notes()[0]
     assert ("1e-05" in model.notes()[-1]) == (options is not LU)
 

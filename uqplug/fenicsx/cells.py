@@ -43,6 +43,10 @@ class Cells:
             basix.LagrangeVariant(mapping.variant),
         )
 
+    def lie_as(self, mesh: Any) -> bool:
+        """Whether a mesh's nodes on this rank are where these were. A script can move them in place."""
+        return np.array_equal(self.x, mesh.geometry.x)
+
     def midpoints(self) -> Floats:
         return self.x[self.nodes].mean(axis=1)
 

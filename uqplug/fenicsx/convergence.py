@@ -1,7 +1,5 @@
 """Makes a PETSc solver that did not converge a failed solve. DOLFINx itself says nothing."""
 
-import ctypes
-import gc
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -10,6 +8,7 @@ from dolfinx.nls.petsc import NewtonSolver
 from petsc4py import PETSc
 
 from uqplug.errors import SolveError
+from uqplug.fenicsx.patching import calling_through
 
 _SOLVERS = {
     PETSc.KSP: "linear solver",
@@ -83,8 +82,8 @@ def watching() -> Iterator[Watch]:
     try:
         with ExitStack() as stack:
             for kind in _SOLVERS:
-                stack.enter_context(_solving_through(watch._solve, kind))
-            stack.enter_context(_solving_through(watch._solve_newton, NewtonSolver))
+                stack.enter_context(calling_through(watch._solve, kind, "solve"))
+            stack.enter_context(calling_through(watch._solve_newton, NewtonSolver, "solve"))
             yield watch
     except RuntimeError as error:  # PETSc.Error is one
         if watch._thrown is None or watch._thrown[0] is not error:
@@ -94,23 +93,6 @@ def watching() -> Iterator[Watch]:
         watch._thrown = None  # its traceback holds the solver
     if watch.failure:  # the script swallowed the error
         raise SolveError(watch.failure)
-
-
-@contextmanager
-def _solving_through(wrapper: Callable[..., Any], kind: type) -> Iterator[None]:
-    # petsc4py's classes are closed to setattr, and a subclass would miss the solvers that exist already.
-    (methods,) = gc.get_referents(kind.__dict__)
-    original = methods["solve"]
-
-    def install(method: Any) -> None:
-        methods["solve"] = method
-        ctypes.pythonapi.PyType_Modified(ctypes.py_object(kind))
-
-    install(lambda solver, *args, **options: wrapper(original, solver, *args, **options))
-    try:
-        yield
-    finally:
-        install(original)
 
 
 @contextmanager

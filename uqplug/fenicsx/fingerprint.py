@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import ufl
 from dolfinx import fem
 from numpy.typing import NDArray
 
 from uqplug.fenicsx.cells import Cells, cell_dofs
-from uqplug.fenicsx.reach import CONSTANTS, FUNCTIONS, MESHES, Reach
-from uqplug.fenicsx.state import array_of
+from uqplug.fenicsx.reach import CONSTANTS, FUNCTIONS, MESHES, Reach, array_of
 
 _DIGITS = 6  # data that was interpolated or solved for differs in its last digits between partitions
 
@@ -29,7 +29,7 @@ def mesh_digest(mesh: Any) -> str:
 
 def problem_digests(reach: Reach, varying: set[int]) -> dict[str, str]:
     """The digests of all that a solve reads, but for the C++ objects whose ids are `varying`. Collective."""
-    forms, conditions = reach.all(fem.Form), reach.all(fem.DirichletBC)
+    forms, conditions = reach.all((fem.Form, ufl.Form)), reach.all(fem.DirichletBC)
     data = [thing for thing in Reach(*forms).all(FUNCTIONS + CONSTANTS) if id(thing) not in varying]
     return {
         "mesh": digest(map(mesh_digest, reach.all(MESHES))),
@@ -57,6 +57,8 @@ def _total(mesh: Any, keys: NDArray[np.uint64]) -> int:
 
 def _form(form: Any) -> Any:
     """Its UFL signature, and which cells each of its integrals touches."""
+    if isinstance(form, ufl.Form):
+        return form.signature()
     if form.ufcx_form is None:  # a zero form
         return None
     keys, regions = _cell_keys(Cells(form.mesh)), []

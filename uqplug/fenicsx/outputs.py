@@ -26,7 +26,15 @@ class OutputReader:
 
     def read(self, results: Mapping[str, Any]) -> dict[str, Any]:
         """Copies of Functions, scalar forms, Constants, numbers and arrays, the same on each rank."""
+        self.expect(results)
         return {name: self._read(name, result) for name, result in results.items()}
+
+    def expect(self, results: Mapping[str, Any]) -> None:
+        """Take note of the Functions among `results`, so that `spaces` has them before any is read."""
+        for name, result in results.items():
+            if isinstance(result, fem.Function) and name not in self._fields:
+                self._check_ranks(name, result.function_space.mesh.comm)
+                self._fields[name] = FieldReader(result, name)
 
     def spaces(self) -> dict[str, OutputSpace]:
         """The spaces of the Functions that have been read."""
@@ -34,9 +42,6 @@ class OutputReader:
 
     def _read(self, name: str, result: Any) -> Any:
         if isinstance(result, fem.Function):
-            self._check_ranks(name, result.function_space.mesh.comm)
-            if name not in self._fields:
-                self._fields[name] = FieldReader(result, name)
             return self._fields[name].read(result)
         if isinstance(result, ufl.Form | fem.Form):
             form = fem.form(result) if isinstance(result, ufl.Form) else result
@@ -56,8 +61,8 @@ class OutputReader:
     def _check_ranks(self, name: str, comm: Any) -> None:
         if comm.size != self.comm.size:
             raise ModelError(
-                f"The mesh of {name!r} is shared by {comm.size} ranks, and the model by {self.comm.size}. Build "
-                "every mesh on one communicator, and give it to attach as comm=."
+                f"The mesh of {name!r} is shared by {comm.size} ranks, and the model by {self.comm.size}. "
+                "Build every mesh on one communicator, and give it to attach as comm=."
             )
 
     def _agreed(self, name: str, result: Any) -> Any:

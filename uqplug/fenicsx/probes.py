@@ -26,15 +26,13 @@ class Probe:
         self._comm = mesh.comm
         self.points, leading = _as_rows(points, mesh.geometry.dim)
         self._shape = leading + function.ufl_shape
-        self._rows, self._cells = _locate(mesh, self.points.astype(mesh.geometry.x.dtype))
-        counts = mesh.comm.allreduce(np.bincount(self._rows, minlength=len(self.points)))
-        if not counts.all():
-            outside = self.points[counts.argmin(), : mesh.geometry.dim]
-            raise InputError(f"The point {outside.tolist()} lies outside the mesh. Move the probe inside.")
-        self._counts = counts[:, None]
+        self._place()
 
     def __call__(self) -> NDArray[Any]:
         function, shared = self.function, self._comm.size > 1
+        moved = not np.array_equal(self._x, function.function_space.mesh.geometry.x)
+        if self._comm.allreduce(moved) if shared else moved:
+            self._place()
         if shared:
             function.x.scatter_forward()
         sums = np.zeros((len(self.points), function.function_space.value_size), dtype=function.dtype)
@@ -42,6 +40,16 @@ class Probe:
             values = function.eval(self.points[self._rows], self._cells)
             np.add.at(sums, self._rows, values.reshape(len(self._rows), -1))
         return ((self._comm.allreduce(sums) if shared else sums) / self._counts).reshape(self._shape)[()]
+
+    def _place(self) -> None:
+        mesh = self.function.function_space.mesh
+        self._rows, self._cells = _locate(mesh, self.points.astype(mesh.geometry.x.dtype))
+        counts = mesh.comm.allreduce(np.bincount(self._rows, minlength=len(self.points)))
+        if not counts.all():
+            outside = self.points[counts.argmin(), : mesh.geometry.dim]
+            raise InputError(f"The point {outside.tolist()} lies outside the mesh. Move the probe inside.")
+        self._counts = counts[:, None]
+        self._x = mesh.geometry.x.copy()  # a script can move the mesh in place
 
 
 def _as_rows(points: ArrayLike, dim: int) -> tuple[Floats, tuple[int, ...]]:
@@ -68,7 +76,7 @@ def _locate(mesh: Any, points: Floats) -> tuple[Ints, Ints]:
         geometry.bb_tree(mesh, dim, padding=tolerance, entities=owned), points
     )
     rows, cells = np.repeat(np.arange(len(points)), np.diff(near.offsets)), near.array
-    # DOLFINx's distances have fixed tolerances, wider than the cells of a mesh in micrometres: scale each cell.
+    # DOLFINx's distances have fixed tolerances, which fail on a mesh in micrometres: scale each cell.
     corners = (x[mesh.geometry.dofmaps[0][cells]] - points[rows, None]).astype(float)
     sizes = abs(corners).max(axis=(1, 2))
     gaps = [geometry.compute_distance_gjk(np.zeros((1, 3)), cell) for cell in corners / sizes[:, None, None]]

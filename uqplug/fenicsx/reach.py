@@ -29,6 +29,26 @@ CONSTANTS = _of_every_precision(cpp.fem, "Constant")
 MESHES = _of_every_precision(cpp.mesh, "Mesh")
 
 _LONG = 1000  # a longer list is data, not a set of variables
+# Never the user's own, though a cluster may build them anywhere and a root may come from one.
+_LIBRARIES = {
+    "basix",
+    "dolfinx",
+    "ffcx",
+    "mpi4py",
+    "numpy",
+    "petsc4py",
+    "scipy",
+    "ufl",
+    *sys.stdlib_module_names,
+}
+
+
+def array_of(thing: Any) -> Any:
+    """A view of the numbers of a Function, a Constant or a mesh, in Python or C++."""
+    thing = getattr(thing, "_cpp_object", thing)
+    if isinstance(thing, FUNCTIONS):
+        return thing.x.array
+    return thing.value if isinstance(thing, CONSTANTS) else thing.geometry.x
 
 
 class Variable(NamedTuple):
@@ -40,9 +60,10 @@ class Variable(NamedTuple):
 
     def get(self) -> Any:
         """The value, or None if there is none."""
-        with suppress(LookupError, AttributeError, ValueError):  # the last is an empty closure cell's
+        try:
             return getattr(self.holder, self.key) if self.is_attribute else self.holder[self.key]
-        return None
+        except (LookupError, AttributeError, ValueError):  # the last is an empty closure cell's
+            return None
 
     def set(self, value: Any) -> None:
         if self.is_attribute:
@@ -59,7 +80,6 @@ class Reach:
         self.variables: list[Variable] = []
         self._objects: dict[int, Any] = {}
         self._packages = {_package(getattr(root, "__module__", "")) for root in roots if callable(root)}
-        self._packages -= {"dolfinx", "functools", "uqplug"}
         waiting = deque(roots)
         while waiting:
             found = waiting.popleft()
@@ -82,7 +102,7 @@ class Reach:
             yield from (Variable(thing, key) for key in thing) if len(thing) <= _LONG else thing.values()
         elif isinstance(thing, list) and len(thing) <= _LONG:
             yield from (Variable(thing, index) for index in range(len(thing)))
-        elif isinstance(thing, list | tuple | set | deque):
+        elif isinstance(thing, list | tuple | deque):
             yield from thing
         elif isinstance(thing, MethodType):
             yield from (thing.__self__, thing.__func__)
@@ -122,6 +142,8 @@ class Reach:
         """Whether a module is the user's: not installed, or of the package that the roots come from."""
         if _package(module) == "uqplug":
             return module.startswith("uqplug.models")
+        if _package(module) in _LIBRARIES:
+            return False
         return _package(module) in self._packages or not _is_installed(_package(module))
 
 
@@ -133,7 +155,10 @@ def _finite_element_parts(thing: Any) -> list[Any]:
     if isinstance(thing, fem.Form):
         return [*thing._cpp_object.coefficients, *thing._cpp_object.constants, thing.mesh]
     if isinstance(thing, ufl.Form | ufl.core.expr.Expr):
-        return list(ufl.algorithms.analysis.extract_type(thing, (fem.Function, fem.Constant)))
+        found = ufl.algorithms.analysis.extract_type(thing, (fem.Function, fem.Constant))
+        return sorted(
+            found, key=lambda each: (isinstance(each, fem.Constant), each.count())
+        )  # as on all ranks
     if isinstance(thing, PETSc.Vec):
         return thing.getNestSubVecs() if thing and thing.getType() == "nest" else []
     if isinstance(thing, PETSc.SNES):
@@ -167,9 +192,4 @@ def _package(module: str | None) -> str:
 def _is_installed(package: str) -> bool:
     file = getattr(sys.modules.get(package), "__file__", None) or ""
     libraries = (sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
-    known = ("basix", "dolfinx", "ffcx", "mpi4py", "petsc4py", "ufl")  # clusters build these anywhere
-    return (
-        package in sys.stdlib_module_names
-        or package in known
-        or (package != "__main__" and (file.startswith(libraries) or "-packages/" in file))
-    )
+    return package != "__main__" and (file.startswith(libraries) or "-packages/" in file)

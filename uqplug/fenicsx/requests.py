@@ -22,7 +22,7 @@ def compiled(name: str, output: Any) -> Any:
         return Probe(*output)
     if isinstance(output, ufl.Form):
         if output.arguments():
-            raise InputError(f"Output {name!r} has a test or trial function. Give a form that is one number.")
+            raise InputError(f"Output {name!r} has a test or trial function. Give a scalar form.")
         return fem.form(output)
     if isinstance(output, fem.Function | fem.Constant | fem.Form):
         return output
@@ -30,8 +30,8 @@ def compiled(name: str, output: Any) -> Any:
         return _interpolation(name, output)
     if not callable(output):
         raise InputError(
-            f"Output {name!r} is a {type(output).__name__}, which a solve does not update. Give a Function, a "
-            "form, a pair (function, point), or a function without arguments that computes the value."
+            f"Output {name!r} is a {type(output).__name__}, which a solve does not update. Give a Function, "
+            "a form, a pair (function, point), or a function without arguments that computes the value."
         )
     return output
 

@@ -10,22 +10,14 @@ import numpy as np
 from dolfinx import fem
 from petsc4py import PETSc
 
-from uqplug.fenicsx.reach import CONSTANTS, FUNCTIONS, MESHES, Reach, Variable
+from uqplug.fenicsx.reach import CONSTANTS, FUNCTIONS, MESHES, Reach, Variable, array_of
 
 Result = TypeVar("Result")
 
 _LARGE = 2**20  # bytes
 
 
-def array_of(thing: Any) -> Any:
-    """A view of the numbers of a Function, a Constant or a mesh, in Python or C++."""
-    thing = getattr(thing, "_cpp_object", thing)
-    if isinstance(thing, FUNCTIONS):
-        return thing.x.array
-    return thing.value if isinstance(thing, CONSTANTS) else thing.geometry.x
-
-
-def same_bits(first: Any, second: Any) -> bool:
+def _same_bits(first: Any, second: Any) -> bool:
     """Whether two arrays are equal, NaNs included."""
     return first.tobytes() == second.tobytes()
 
@@ -36,7 +28,7 @@ class _Piece:
 
     get: Callable[[], Any]
     set: Callable[[Any], None]
-    same: Callable[[Any, Any], bool] = same_bits
+    same: Callable[[Any, Any], bool] = _same_bits
     is_table: bool = False  # a large plain array: not worth copying again if the first solve leaves it alone
     written: bool = False
 

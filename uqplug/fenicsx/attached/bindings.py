@@ -11,7 +11,7 @@ from scipy import stats
 from uqplug.arrays import Floats
 from uqplug.errors import InputError
 from uqplug.fenicsx.random_fields import FunctionField
-from uqplug.fenicsx.state import array_of
+from uqplug.fenicsx.reach import array_of
 from uqplug.fields import RandomField
 from uqplug.inputs import Inputs
 from uqplug.model import Shared
@@ -109,7 +109,8 @@ def bind(inputs: Any) -> list[Binding]:
     for binding in bindings:
         if binding.target is not None and owners.setdefault(id(binding.target), binding.name) != binding.name:
             raise InputError(
-                f"Inputs {owners[id(binding.target)]!r} and {binding.name!r} are the same object. Give it once."
+                f"Inputs {owners[id(binding.target)]!r} and {binding.name!r} are one and the same object."
+                " Give it once."
             )
         if not isinstance(binding, FieldBinding):
             Inputs.of(binding.laws())  # so that a bad law is refused here, by name
@@ -126,8 +127,8 @@ def _bind(name: str, entry: Any) -> Binding:
         return FieldBinding(name, target, law)
     if isinstance(target, fem.Function) and not _takes_uniform_values(target):
         raise InputError(
-            f"Input {name!r} is a Function whose dofs are not its values. Use a Constant, or a Function of its "
-            "own on a Lagrange or DG space."
+            f"Input {name!r} is a Function whose dofs are not its values. Use a Constant, or a Function of "
+            "its own on a Lagrange or DG space."
         )
     if isinstance(target, fem.Constant | fem.Function):
         return _Components(name, target, law)
