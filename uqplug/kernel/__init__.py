@@ -1,1 +1,5 @@
-"""Kernel ANOVA of scattered data."""
+"""Kernel methods for scattered data: the ANOVA of given samples, and a surrogate."""
+
+from uqplug.kernel.surrogate import KernelFit, KernelPredictor, fit_kernel
+
+__all__ = ["KernelFit", "KernelPredictor", "fit_kernel"]
