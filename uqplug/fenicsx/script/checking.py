@@ -83,7 +83,11 @@ def _remarks(findings: Findings, unsteady: list[str], directory: Path) -> list[s
         names = [os.path.relpath(path, directory) for path in findings.written]
         listing = ", ".join(names[:6]) + ", ..." * (len(names) > 6)
         remarks.append(f"It writes {listing}. Under uqplug that goes to a private copy of the folder.")
-    if unsteady:
+    if findings.exit:
+        remarks.append(f"It ends by calling exit, in {findings.exit}.")
+    if not (findings.variable and findings.readable):
+        remarks.append("A study needs something to vary and something to read.")
+    elif unsteady:
         remarks.append(
             f"Two runs differ in {', '.join(unsteady)}. Seed its random numbers if you need those."
         )

@@ -20,7 +20,7 @@ class Site:
 
     target: Target
     place: str  # "line 12", for messages
-    follows: tuple[str, ...]  # the assigned variables that the value is made from, maybe its own too
+    follows: tuple[str, ...]  # the script's variables and functions that the value is made from
     wrapped_later: bool  # a later line has E = Constant(mesh, E)
 
 
@@ -45,12 +45,14 @@ class Program:
         skip_asserts: bool,
     ) -> None:
         self.sites: list[Site] = []
-        self._variables = {found.variable for found in sources.variables}
+        self._own_names = {name for found in sources.variables for name in (found.variable, found.scope)}
         self.code: dict[str, CodeType] = {}
         for module, original in sources.trees.items():
             tree, path = copy.deepcopy(original), sources.paths[module]
             self._file = "" if module == source.MAIN else f" of {path.name}"
             _relocate_paths(tree, relocate)
+            if skip_asserts:
+                _drop_test_calls(tree)
             for scope in source.scopes(tree):
                 title = getattr(scope, "name", "")
                 self._instrument(scope, [t for t in targets if (t.module, t.scope) == (module, title)])
@@ -92,7 +94,7 @@ class Program:
     def _hook(self, target: Target, statement: ast.stmt, rebind: bool) -> ast.stmt:
         name = target.variable
         wrapped_later = statement.lineno < self._wraps.get(name, 0)
-        follows = tuple(other for other in _reads(statement) if other in self._variables)
+        follows = tuple(other for other in _reads(statement) if other in self._own_names)
         self.sites.append(Site(target, self._place(statement), follows, wrapped_later))
         call = f"{HOOKS}.assigned({len(self.sites) - 1}, {name})"
         return _statement(f"{name} = {call}" if rebind else call, statement)
@@ -125,3 +127,12 @@ def _relocate_paths(tree: ast.Module, relocate: Callable[[str], str]) -> None:
     for node in ast.walk(tree):
         if isinstance(node, ast.Constant) and isinstance(node.value, str) and os.path.isabs(node.value):
             node.value = relocate(node.value)
+
+
+def _drop_test_calls(tree: ast.Module) -> None:
+    """Calls such as `np.testing.assert_allclose(...)`. The compiler drops the assert statements."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+            called = ast.unparse(node.value.func).rpartition(".")[2]
+            if called.startswith("assert_"):
+                node.value = ast.Constant(None)

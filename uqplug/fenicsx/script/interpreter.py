@@ -49,6 +49,7 @@ class Interpreter:
     def __init__(self, job: Job, sources: Sources, targets: Sequence[Target], comm: Any) -> None:
         self.job, self.sources, self.comm = job, sources, comm
         self.written: list[Path] = []  # by the latest run
+        self.exit = ""  # where that run called exit()
         with Patches() as patches:
             self._sandbox = self._make_sandbox(patches)
             self.program = Program(sources, targets, self._sandbox.relocate, job.skip_asserts)
@@ -127,25 +128,27 @@ class Interpreter:
         main.__file__ = sys.argv[0]
         self.cleaner.namespaces.append(vars(main))
         setattr(builtins, HOOKS, hooks)
+        self.exit = ""
         try:
             exec(self.program.code[MAIN], vars(main))
         except SystemExit as end:
             if end.code:
                 raise
+            self.exit = self._place_of(end)
+
+    def _place_of(self, error: BaseException) -> str:
+        files = {str(path) for path in self.sources.paths.values()}
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in files]
+        return f"{Path(frames[-1].filename).name}, line {frames[-1].lineno}" if frames else ""
 
     def _explain(self, error: BaseException) -> UQPlugError:
         """What the script raised, as an error that names its line, and holds none of its objects."""
-        files = {str(path) for path in self.sources.paths.values()}
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in files]
-        where = (
-            f"{Path(frames[-1].filename).name}, line {frames[-1].lineno}" if frames else self.job.script.name
-        )
-        report = "".join(traceback.format_exception(error))
+        where, report = self._place_of(error), "".join(traceback.format_exception(error))
         print(report, file=sys.stderr)
         if isinstance(error, UQPlugError):
-            explained = type(error)(f"{error} ({where})" if frames else str(error))
+            explained = type(error)(f"{error} ({where})" if where else str(error))
         else:
-            message = f"{where}: {type(error).__name__}: {error}".rstrip(":. ") + "."
+            message = f"{where or self.job.script.name}: {type(error).__name__}: {error}".rstrip(":. ") + "."
             if isinstance(error, AssertionError):
                 message += " If that line holds only for the script's own values, add --skip-asserts."
             kind = CrashError if isinstance(error, _NUMERICAL) or "math domain" in str(error) else ModelError

@@ -48,3 +48,4 @@ class Findings:
     solves: int
     tolerance: float
     written: Sequence[Path] = ()
+    exit: str = ""  # where the script called exit()

@@ -46,9 +46,14 @@ class Sampler:
         results = self._reader.read(found)
         for name, result in results.items():
             if result is None:
+                place, log = self._interpreter.exit, self._interpreter.job.log
                 raise ModelError(
-                    f"{self._outputs[name].label} is not set when the script ends. See whether it ended "
-                    f"early, in {self._interpreter.job.log}. `uqplug check` lists what can be read."
+                    f"{self._outputs[name].label} is not set when the script ends. "
+                    + (
+                        f"It exits in {place}: see why in {log}."
+                        if place
+                        else "`uqplug check` lists what is."
+                    )
                 )
         return Outcome(results, injector.overwritten, injector.flattened, injector.watch.loosest)
 

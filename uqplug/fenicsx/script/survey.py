@@ -35,10 +35,11 @@ class Survey:
         self._variable: dict[str, tuple[str, Site, int]] = {}  # as first assigned, after so many solves
         self._latest: dict[Target, Any] = {}
         self._seen: set[int] = set()
+        self._counts: set[str] = set()  # the names of whole numbers
 
     def run(self) -> Findings:
         findings = self._interpreter.run("The script as it is", self._begin, self._conclude)
-        return dataclasses.replace(findings, written=self._interpreter.written)
+        return dataclasses.replace(findings, written=self._interpreter.written, exit=self._interpreter.exit)
 
     def _begin(self, watch: Watch) -> "Survey":
         self._variable, self._seen, self._watch, self._start = {}, set(), watch, time.perf_counter()
@@ -57,17 +58,20 @@ class Survey:
             for label, part in _parts(self._name(here.target), value):
                 if values.can_vary(part):
                     self._variable.setdefault(label, (_describe(part), here, self._watch.solves))
+                    self._counts.update([label] * _is_whole(part))
         return value
 
     def passed(self, place: str) -> None:
         pass
 
     def _parameters(self) -> Iterator[tuple[str, Entry]]:
-        """Leaves out results, and the working values inside functions."""
+        """What is written out, and what is computed unless it is a result, a count or a working value."""
         for label, (description, site, solves) in self._variable.items():
-            is_result = 0 < solves == self._watch.solves
-            is_working = site.target.scope and not description.startswith(("Function", "Constant"))
-            if not (site.follows and (is_result or is_working)):
+            if description.startswith(("Function", "Constant")):
+                is_parameter = not solves or solves < self._watch.solves
+            else:
+                is_parameter = not (solves or site.target.scope or label in self._counts)
+            if is_parameter or not site.follows:
                 yield label, Entry(description, site.place, site.follows)
 
     def _readable(self) -> Iterator[tuple[str, Entry]]:
@@ -76,7 +80,7 @@ class Survey:
                 value = getattr(sys.modules.get(target.module), target.variable, None)
             name = self._name(target)
             for label, part in [(name, value)] if values.can_read(value) else _parts(name, value):
-                if values.can_read(part) and not isinstance(part, fem.Constant | bool):
+                if values.can_read(part) and not (isinstance(part, fem.Constant) or _is_whole(part)):
                     yield label, Entry(_describe(part), size=_size(part))
 
     def _name(self, target: Target) -> str:
@@ -104,6 +108,13 @@ def _parts(label: str, value: Any) -> list[tuple[str, Any]]:
     else:
         return [(label, value)]
     return [(f"{label}{step}", values.follow(value, (step,))) for step in steps if len(steps) <= _PARTS]
+
+
+def _is_whole(value: Any) -> bool:
+    """Counts, indices and flags, which are seldom what a study is about."""
+    if isinstance(value, list | tuple):
+        return all(map(_is_whole, value))
+    return isinstance(value, int | np.ndarray | np.generic) and np.asarray(value).dtype.kind in "biu"
 
 
 def _describe(value: Any) -> str:
