@@ -9,7 +9,7 @@ from mpi4py import MPI
 from numpy.testing import assert_allclose, assert_array_equal
 
 from uqplug import Gaussian, GaussianField, InputError, LogNormalField, Matern, meshes
-from uqplug.fenicsx.mesh_files import read_mesh
+from uqplug.fenicsx import attach, read_mesh
 from uqplug.fenicsx.random_fields import FunctionField, quadrature
 
 SELF = MPI.COMM_SELF
@@ -121,6 +121,20 @@ def test_shared_eigenpairs_and_evaluated_modes_are_reused():
         second.assign(-XI)
     assert_array_equal(equal.function.x.array, first.function.x.array)
     assert calls == [25, 25, 81]
+
+
+def test_two_fields_in_one_model_have_inputs_of_their_own():
+    square = mesh.create_unit_square(SELF, 6, 6)
+    first, second = filled(square), filled(square, ("DG", 0), GaussianField(Gaussian(2.0), share=0.9))
+    functions = {"a": first.function, "b": second.function}
+    inputs = {"a": (first.function, first.field), "b": (second.function, second.field)}
+    model = attach(lambda: None, inputs, functions)
+    assert model.inputs.groups == {"a": (0, 1, 2, 3, 4), "b": (5,)}
+    result = model([*XI, 0.0])
+    first.assign(XI)
+    assert_allclose(np.sort(result["a"]), np.sort(first.function.x.array))
+    assert not result["b"].any()
+    assert model.notes()[1].startswith("b: 1 mode keeps 9")
 
 
 def test_more_modes_than_the_mesh_gives_says_how_many_there_are():

@@ -100,6 +100,23 @@ def test_xdmf_files_as_meshio_saves_them(tmp_path):
         read_mesh(two, SELF).facets(7)
 
 
+def test_a_curved_mesh_keeps_its_shape_through_xdmf(tmp_path):
+    curved = read_mesh(cube(tmp_path / "cube.msh", dimension=3, ElementOrder=2), SELF).mesh
+    curved.geometry.x[:, 1] *= 1 + curved.geometry.x[:, 0]
+    with io.XDMFFile(SELF, tmp_path / "curved.xdmf", "w") as file:
+        file.write_mesh(curved)
+    assert quadrature(read_mesh(tmp_path / "curved.xdmf", SELF).mesh)[1].sum() == pytest.approx(1.5)
+
+
+def test_facets_inside_take_values_but_no_fluxes(tmp_path):
+    blocks = [("triangle", HALVES), ("line", [[0, 2]])]
+    meshio.Mesh(SQUARE, blocks, cell_data={"tags": [[1, 1], [5]]}).write(tmp_path / "cut.xdmf")
+    domain = read_mesh(tmp_path / "cut.xdmf", SELF)
+    assert_allclose(mesh.compute_midpoints(domain.mesh, 1, domain.facets(5)), [[0.5, 0.5, 0]])
+    with pytest.raises(InputError, match="inside the mesh"):
+        domain.ds(5)
+
+
 def test_an_unknown_tag_is_answered_with_the_known_ones():
     with pytest.raises(InputError, match=r"Did you mean 'inlet'.*1, inlet, 2, outlet, 3, walls"):
         read_mesh(meshes.L_SHAPE, SELF).facets("Inlet")

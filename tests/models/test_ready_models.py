@@ -1,5 +1,4 @@
 import sys
-from importlib import import_module
 
 import gmsh
 import launch
@@ -8,10 +7,10 @@ import pytest
 from mpi4py import MPI
 from numpy.testing import assert_allclose
 from scipy.integrate import solve_ivp
+from uqplug.models import bracket, darcy, heat, poisson_mesh
 
 from uqplug import InputError, meshes
 from uqplug.fenicsx import read_mesh
-from uqplug.models import bracket, darcy, heat, poisson_mesh
 
 SELF = MPI.COMM_SELF
 
@@ -92,26 +91,28 @@ def test_heat_agrees_with_the_method_of_lines():
 
 
 GROUPS_AGREE = """
-import sys
 from importlib import import_module
 import numpy as np
 from mpi4py import MPI
 
-model = import_module("uqplug.models." + sys.argv[1]).setup(MPI.COMM_WORLD)
-result = model(model.inputs.sample(1, rng=0)[0])
-if MPI.COMM_WORLD.rank == 1:
-    np.savez("result.npz", **result)
+tagged = {"dirichlet": {"inlet": 1}, "neumann": {"outlet": -2, "walls": 0.1}}
+for name in ("poisson", "poisson_mesh", "darcy", "bracket", "heat"):
+    setup = import_module("uqplug.models." + name).setup
+    alone, together = (
+        setup(comm, **tagged if name == "poisson_mesh" else {}) for comm in (MPI.COMM_SELF, MPI.COMM_WORLD)
+    )
+    point = alone.inputs.sample(1, rng=0)[0]
+    results = together(point)
+    if MPI.COMM_WORLD.rank == 1:
+        for output, value in alone(point).items():
+            print(name, output, np.abs(results[output] - value).max() / np.abs(value).max())
 """
 
 
-@pytest.mark.parametrize("name", ["poisson", "poisson_mesh", "darcy", "bracket", "heat"])
-def test_two_ranks_that_share_a_solve_agree_with_one(name, tmp_path):
-    model = import_module(f"uqplug.models.{name}").setup(SELF)
-    alone = model(model.inputs.sample(1, rng=0)[0])
-    launch.run(sys.executable, "-c", GROUPS_AGREE, name, ranks=2, cwd=tmp_path, timeout=120)
-    with np.load(tmp_path / "result.npz") as together:
-        for output, value in alone.items():
-            assert_allclose(together[output], value, rtol=0, atol=1e-7 * np.abs(value).max())
+def test_two_ranks_that_share_a_solve_agree_with_one():
+    lines = launch.run(sys.executable, "-c", GROUPS_AGREE, ranks=2).stdout.splitlines()
+    assert len(lines) == 15
+    assert all(float(line.split()[-1]) < 1e-7 for line in lines), lines
 
 
 def test_the_script_makes_the_meshes_that_are_shipped(tmp_path):

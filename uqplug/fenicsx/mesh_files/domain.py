@@ -86,7 +86,14 @@ def _distribute(contents: Contents | None, shape: str, degree: int, comm: Any) -
     element = basix.ufl.element("Lagrange", shape, degree, variant, shape=(dimension,), dtype=real)
     cells = contents.cells.nodes if contents else np.empty((0, element.basix_element.dim), dtype=np.int64)
     points = contents.points if contents else np.empty((0, dimension))
-    mesh = dolfinx.mesh.create_mesh(comm, np.ascontiguousarray(cells), ufl.Mesh(element), points.astype(real))
+    ghosted = dolfinx.mesh.create_cell_partitioner(dolfinx.mesh.GhostMode.shared_facet, 2)  # as dS needs
+    mesh = dolfinx.mesh.create_mesh(
+        comm,
+        np.ascontiguousarray(cells),
+        ufl.Mesh(element),
+        points.astype(real),
+        ghosted if comm.size > 1 else None,
+    )
     mesh.topology.create_connectivity(dimension - 1, dimension)
     mesh.topology.create_connectivity(dimension, dimension - 1)
     return mesh

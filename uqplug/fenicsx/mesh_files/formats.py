@@ -67,6 +67,8 @@ def _read_msh(path: Path) -> tuple[Floats, list[Block]]:
         raise InputError("It does not start with $MeshFormat, so it is no gmsh mesh. Save it from gmsh.")
     if not data[-80:].split()[-1].startswith(b"$End"):  # gmsh would take a part for the whole
         raise InputError("It is cut short. Save or copy it again.")
+    if data[:80].split()[2:3] == [b"0"]:  # a text file, whose lines may end in any way
+        data = b"\n".join(data.splitlines())
     with TemporaryDirectory() as folder:
         copy, arrays = Path(folder, "mesh.msh"), Path(folder, "mesh.npz")
         copy.write_bytes(data + b"\n")  # gmsh would also run a file of options that lay beside it
@@ -109,7 +111,7 @@ def _read_xdmf(path: Path) -> tuple[Floats, list[Block]]:
 
 def _grid(grid: ElementTree.Element, path: Path) -> Iterator[Block]:
     topology = grid.findall("Topology")[0]
-    kind, nodes = topology.get("TopologyType") or topology.get("Type", ""), _data(topology, path)
+    kind, nodes = topology.get("TopologyType", topology.get("Type", "")), _data(topology, path)
     parts = _unmixed(nodes.ravel()) if kind.lower() == "mixed" else [(kind, nodes.reshape(len(nodes), -1))]
     tags = _tags(grid, path)
     for name, part in parts:
