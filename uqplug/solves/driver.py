@@ -20,6 +20,7 @@ from uqplug.solves.progress import Progress
 from uqplug.solves.roles import run_on_ranks
 from uqplug.solves.runner import Runner
 from uqplug.solves.solver import Solver
+from uqplug.solves.spread import communicator_of
 from uqplug.solves.team import Team
 from uqplug.solves.threads import share_cores
 
@@ -43,7 +44,8 @@ def execute(
     Collective over `comm`, or else over the model's own communicator. The plan lives on rank 0. With
     `stream`, it sees only its latest batch, so that memory stays bounded however many points it asks for.
     """
-    team = Team(getattr(model, "comm", None) if comm is None else comm)
+    model_comm = communicator_of(model)
+    team = Team(model_comm if comm is None else comm)
     check_launcher(team.comm)
     with team.together():
         given, model = model, as_model(model)
@@ -60,8 +62,8 @@ def execute(
 
     if team.size > 1:
         with share_cores(team.comm):
-            return run_on_ranks(team, model, lead)
-    leader_of(team, model.comm)  # refuses a model that is spread over more ranks than `comm`
+            return run_on_ranks(team, model, model_comm, lead)
+    leader_of(team, model_comm)  # refuses a model that is spread over more ranks than `comm`
     solver = Solver(model)
     return lead(
         Runner(solver) if executor is None else PoolRunner(solver, executor, isinstance(given, Model))

@@ -149,8 +149,8 @@ class PoolRunner(Runner):
         if isinstance(error, BrokenExecutor):
             remedy = "Run this again" if self._segment else "Pass store= and run this again"
             return ModelError(
-                f"A worker of the executor died: {error} {remedy} with a new executor; a point that crashes "
-                "twice is counted as failed."
+                "A worker of the executor died: the solver crashed, ran out of memory, or could not be "
+                f"imported there. {remedy} with a new executor; a point that crashes twice counts as failed."
             )
         return ModelError(
             f"The executor could not run the model: {type(error).__name__}: {error}. It must be open, and if "

@@ -1,10 +1,10 @@
 """What a build prints: a bar on a terminal, sparse lines in a log. All goes to stderr."""
 
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from time import monotonic
 from typing import Any
 
 from uqplug.plan import Plan
@@ -29,7 +29,7 @@ class Progress:
 
     @contextmanager
     def following(self, plan: Plan[Any]) -> Iterator[None]:
-        self._plan, self._began = plan, time.monotonic()
+        self._plan, self._began = plan, monotonic()
         if self.shown is not False:
             self._due = self._began + (0 if self.shown else _QUICK_BUILD[self._terminal])
         self.refresh()
@@ -45,7 +45,7 @@ class Progress:
             _write(f"uqplug: {notice}")
 
     def refresh(self) -> None:
-        now = time.monotonic()
+        now = monotonic()
         if now < self._due:
             return
         self._visible = True
@@ -62,7 +62,7 @@ class Progress:
         if self._visible:
             counts = [f"{self.reused:,} from the journal"] * bool(self.reused)
             counts += [f"{self.failed:,} failed"] * bool(self.failed)
-            total = f"{self.solved + self.reused:,} solves in {_clock(time.monotonic() - self._began)}"
+            total = f"{self.solved + self.reused:,} solves in {_clock(monotonic() - self._began)}"
             summary = ", ".join([total, *counts])
             kept = f". They are kept in {self.store}, and the same command goes on from them." * bool(
                 self.store

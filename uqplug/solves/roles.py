@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from uqplug.model import Model
 from uqplug.solves.claiming import ClaimingRunner, Counter
@@ -17,9 +17,9 @@ from uqplug.solves.worker import Worker
 Result = TypeVar("Result")
 
 
-def run_on_ranks(team: Team, model: Model, lead: Callable[[Runner], Result]) -> Result:
+def run_on_ranks(team: Team, model: Model, model_comm: Any, lead: Callable[[Runner], Result]) -> Result:
     """Call `lead` on rank 0 while the others serve it. Its result, or its error, is that of every rank."""
-    leader, result = leader_of(team, model.comm), None
+    leader, result = leader_of(team, model_comm), None
     with ExitStack() as stack:
         # Communicators of our own, so that no message of ours can meet one of the model's.
         group = Team(team.comm.Split(leader, team.rank))

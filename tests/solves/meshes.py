@@ -1,0 +1,44 @@
+"""DOLFINx models on 4 ranks, for test_ranks.py."""
+
+import sys
+
+import numpy as np
+import ufl
+from dolfinx import fem, mesh
+from mpi4py import MPI
+from numpy.testing import assert_allclose
+from scipy import stats
+from uqplug.models.poisson import Poisson
+
+import uqplug
+from uqplug.fenicsx import safe_form_cache
+
+WORLD = MPI.COMM_WORLD
+OPTIONS = {"method": uqplug.CVTHDMR(order=1, nodes=3, samples=100, validation=4), "rng": 0, "comm": WORLD}
+POINTS = np.random.default_rng(0).normal(size=(3, 2))
+
+alone = uqplug.fit(Poisson(6, 2), store=sys.argv[1], **OPTIONS)(POINTS)
+for group, store in [(uqplug.split(WORLD, 2), None), (WORLD, None), (uqplug.split(WORLD, 2), sys.argv[1])]:
+    shared = uqplug.fit(Poisson(6, 2, comm=group), store=store, **OPTIONS)(POINTS)
+    for name in alone:
+        assert_allclose(shared[name], alone[name], rtol=1e-8, atol=1e-10)
+
+# Plain functions, which do not say that they are spread over the world.
+line = mesh.create_unit_interval(WORLD, 8)
+height = fem.Constant(line, 0.0)
+with safe_form_cache():
+    area = fem.form(height * ufl.dx(line))
+
+
+def on_a_given_mesh(x):
+    height.value = x[0]
+    return WORLD.allreduce(fem.assemble_scalar(area))
+
+
+def on_a_new_mesh(x):
+    cells = mesh.create_unit_interval(MPI.COMM_WORLD, 8).topology.index_map(1).size_local
+    return WORLD.allreduce(x[0] * cells / 8)
+
+
+for function in (on_a_given_mesh, on_a_new_mesh):
+    assert_allclose(uqplug.fit(function, [stats.norm()] * 2, **OPTIONS)(POINTS), POINTS[:, 0])
