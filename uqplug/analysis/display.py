@@ -100,14 +100,17 @@ def printable(text: str) -> str:
 
 
 def plus_minus(value: float, interval: tuple[float, float], spread: float) -> str:
-    """A value with the digits that its interval supports, down to a ten-thousandth of the spread."""
+    """A value and its interval's longer half, to the digit they support or a ten-thousandth of the spread."""
     margin = max(value - interval[0], interval[1] - value)
     step = max(margin / 3, 1e-4 * spread)
-    if not (value and 0 < step < math.inf):
-        return f"{value:.12g}" + (f" ± {margin:.2g}" if margin else "")
-    digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(step)) + 1
-    shown = f"{value:#.{min(max(digits, 2), 15)}g}".rstrip(".")
-    return f"{shown} ± {margin:.2g}" if margin else shown
+    if not 0 < step < math.inf:
+        return f"{value:.10g}" + (f" ± {margin:.2g}" if margin else "")
+    last = math.floor(math.log10(step))
+    first = math.floor(math.log10(max(abs(value), margin, step)))
+    power = 0 if -4 < first < 6 and last < 2 else first
+    margin = math.ceil(margin / 10.0**last) * 10.0**last
+    pair = " ± ".join(f"{each / 10.0**power:z.{max(power - last, 0)}f}" for each in (value, margin))
+    return f"({pair})e{power}" if power else pair
 
 
 def percent(share: float) -> str:

@@ -1,7 +1,5 @@
 """The parts of the variance of one plain expansion, from its coefficients in orthonormal polynomials."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import sparse
 
@@ -9,7 +7,6 @@ from uqplug.analysis.indices import Parts
 from uqplug.analysis.linear import metric, weigh
 from uqplug.arrays import Floats, Ints, blocks
 from uqplug.hdmr.expansion import Expansion
-from uqplug.hdmr.terms import Terms
 from uqplug.output import Output
 from uqplug.samples import BLOCK_VALUES
 from uqplug.scatter import FARTHEST_SCORE
@@ -61,7 +58,7 @@ class Orthonormal:
     def _project(self, reach: float) -> tuple[Floats, Floats]:
         """All terms' coefficients but the constant's, and their variances, within this many normal scores."""
         coefficients = self.expansion.coefficients.copy()
-        for i, line in enumerate(self.expansion.terms._lines):
+        for i, line in enumerate(self.expansion.terms.lines):
             if not line:
                 continue
             factor = self._triangle(i, reach)
@@ -80,12 +77,6 @@ class Orthonormal:
         if reach < np.inf:
             low, high = law.from_normal([-reach, reach])
             weights = weights * ((x >= low) & (x <= high))
-        nodes = expansion.terms.nodes[i]
-        polynomials = replace(
-            expansion,
-            terms=Terms((nodes,), np.arange(len(nodes), dtype=np.uint8)[:, None]),
-            coefficients=np.eye(len(nodes)),
-            limits=None if expansion.limits is None else expansion.limits[i : i + 1],
-        ).at((law.standardize(x) if expansion.standardized else x)[:, None])
+        polynomials = expansion.along(i).at((law.standardize(x) if expansion.standardized else x)[:, None])
         factor = np.linalg.qr(np.sqrt(weights / weights.sum())[:, None] * polynomials, mode="r")
         return factor * np.sign(factor[0, 0])

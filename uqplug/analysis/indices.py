@@ -141,12 +141,17 @@ class SobolIndices(_Effects, Tabular):
         """The positions of the inputs that matter most, by falling total index."""
         return np.argsort(-self.total_order, kind="stable")[:most].tolist()
 
+    def notable_groups(self) -> list[int]:
+        """The positions in `grouped` that are groups, unless one group holds all the inputs."""
+        names = self.grouped.names
+        return [i for i, name in enumerate(names) if name not in self.names and len(names) > 1]
+
     def table(self) -> Table:
         how = "exact for the surrogate" if self.exact else "sampled"
         title = f"Sobol indices of {self.name}, {how}, with 95% intervals"
         if self.constant:
             return Table(f"Sobol indices of {self.name}", (), (), self.notes)
-        groups = [i for i, name in enumerate(self.grouped.names) if name not in self.names]
+        groups = self.notable_groups()
         listed = self.ranked(_LISTED)
         rows = [self.grouped._row(i, " (all)") for i in groups] + [self._row(i) for i in sorted(listed)]
         if len(self.names) > _LISTED:

@@ -20,6 +20,7 @@ from uqplug.solves import Team
 
 _EVALUATIONS = 2**20
 _FEWEST_ROWS = 2**9
+_EFFECTIVE_SHARE = 0.8  # of the rows, once weighted
 
 
 def default_rows(players: int) -> int:
@@ -74,6 +75,10 @@ class _Sampler:
         self.form, self.design, self.owners = form, design, owners
         self.players = int(owners.max()) + 1
         self.metric = metric(form.basis, form.mass)
+        # The variance of a skewed output lies in its tails, which a slightly wider law samples far better.
+        unbounded = np.isinf([law.upper - law.lower for law in design.inputs.laws])
+        kept = _EFFECTIVE_SHARE ** (1 / max(unbounded.sum(), 1))
+        self.widths = np.where(unbounded, np.sqrt((1 + np.sqrt(1 - kept)) / kept), 1)
 
     def start(self) -> _Sums:
         count, k = 3 * self.players + 1, self.form.width
@@ -84,20 +89,29 @@ class _Sampler:
         sums, rng = self.start(), np.random.default_rng([self.design.seed, number, 1])
         rows = block_rows(self.players * max(self.form.width, len(self.owners)))
         for pairs in self.design.points(number, rows):
-            self._add(sums, pairs[:, ::2], pairs[:, 1::2], rng)
+            self._add(sums, *self._changes(pairs, rng))
         return sums
 
-    def _add(self, sums: _Sums, a: Floats, b: Floats, rng: np.random.Generator) -> None:
-        at_a, at_b = self.form.features(a), self.form.features(b)
+    def _widen(self, points: Floats) -> tuple[Floats, Floats]:
+        """Points of the wider law, and the square roots of the weights that undo it, (n, 1)."""
+        scores = self.design.inputs.to_normal(points)
+        logarithms = np.sum(np.log(self.widths) - scores**2 * (self.widths**2 - 1) / 2, axis=1)
+        return self.design.inputs.from_normal(scores * self.widths), np.exp(logarithms / 2)[:, None]
+
+    def _changes(self, pairs: Floats, rng: np.random.Generator) -> tuple[Floats, ...]:
+        """D, E and C, each (P, n, k), and the change from B to A, (1, n, k), all weighted."""
+        (a, root_a), (b, root_b) = self._widen(pairs[:, ::2]), self._widen(pairs[:, 1::2])
+        at_a, at_b = self.form.features(a)[None], self.form.features(b)[None]
         own = self.owners == np.arange(self.players)[:, None, None]
-        with_a, with_b = (
-            at_a - self._evaluate(np.where(own, b, a)),
-            self._evaluate(np.where(own, a, b)) - at_b,
-        )
+        with_a = at_a - self._evaluate(np.where(own, b, a))
+        with_b = self._evaluate(np.where(own, a, b)) - at_b
         turns = rng.random((self.players, len(a))).argsort(axis=0)
         traded = np.arange(1, self.players)[:, None, None] > turns[self.owners].T
-        chain = np.concatenate([at_a[None], self._evaluate(np.where(traded, b, a)), at_b[None]])
+        chain = np.concatenate([at_a, self._evaluate(np.where(traded, b, a)), at_b])
         mixed = (chain[:-1] - chain[1:])[turns, np.arange(len(a))]
+        return tuple(change * (root_a * root_b) for change in (with_a, with_b, mixed, at_a - at_b))
+
+    def _add(self, sums: _Sums, with_a: Floats, with_b: Floats, mixed: Floats, whole: Floats) -> None:
         first, total, shapley = (slice(i * self.players, (i + 1) * self.players) for i in range(3))
         weighed = self._include(sums, first, with_a / 2, with_b).reshape(self.players, -1)
         crossed = weighed @ with_b.reshape(self.players, -1).T
@@ -105,7 +119,7 @@ class _Sampler:
         self._include(sums, total, with_a / 4, with_a)
         self._include(sums, total, with_b / 4, with_b)
         self._include(sums, shapley, mixed / 4, with_a + with_b)
-        self._include(sums, slice(-1, None), (at_a - at_b)[None] / 2, (at_a - at_b)[None])
+        self._include(sums, slice(-1, None), whole / 2, whole)
 
     def _evaluate(self, points: Floats) -> Floats:
         flat = points.reshape(-1, points.shape[-1])

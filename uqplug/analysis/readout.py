@@ -17,7 +17,7 @@ from uqplug.output import Output
 Singles = NDArray[np.float32]
 
 _TILE = 2**16  # values: a tile and its exponential stay in the second-level cache
-_TILE_SAMPLES = 512
+_TILE_SAMPLES = 1024
 _FAR = 1e30
 
 

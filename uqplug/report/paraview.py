@@ -21,10 +21,10 @@ from uqplug.spaces import FieldPart
 from uqplug.surrogate import Surrogate
 
 _MAPPED_INPUTS = 12
-# From version 2.1 on, VTK reads Lagrange hexahedra in the node order that DOLFINx gives.
+_LAGRANGE_HEXAHEDRON = 72
 _OPENING = (
     '<?xml version="1.0"?>\n'
-    '<VTKFile type="UnstructuredGrid" version="2.2" byte_order="LittleEndian" header_type="UInt64">\n'
+    '<VTKFile type="UnstructuredGrid" version="{}" byte_order="LittleEndian" header_type="UInt64">\n'
     '<UnstructuredGrid>\n<Piece NumberOfPoints="{}" NumberOfCells="{}">\n'
 )
 _TYPES = {"<f8": "Float64", "<i8": "Int64", "|u1": "UInt8"}
@@ -52,7 +52,7 @@ def write_study_fields(findings: Findings, folder: Path) -> dict[str, list[str]]
     taken: set[str] = set()
     for name, finding in findings.outputs.items():
         if has_mesh(finding.output):
-            stem = re.sub(r"[^\w.-]+", "_", name).strip(".-")[:60] or "field"
+            stem = re.sub(r"[^\w.-]+", "_", name).strip("._-")[:60] or "field"
             while any(f"{other}_".startswith(f"{stem.casefold()}_") for other in taken):
                 stem += "-2"
             paths = write_fields(finding.surrogate, dict(_fields(finding)), folder / f"{stem}.vtu")
@@ -94,12 +94,12 @@ def _fields(finding: Finding) -> Iterator[tuple[str, Any]]:
     for threshold in statistics.thresholds:
         yield f"probability above {threshold:.12g}", statistics.exceedance(threshold)
         yield f"probability above {threshold:.12g}, at most", statistics.exceedance_interval(threshold)[1]
-    for each in (indices.grouped, indices):
-        for i in sorted(each.ranked(_MAPPED_INPUTS)):
-            if each is indices or each.names[i] not in indices.names:
-                yield f"Sobol first order {each.names[i]}", each.maps.first_order[i]
-                yield f"Sobol total {each.names[i]}", each.maps.total_order[i]
-                yield f"Shapley {each.names[i]}", each.maps.shapley[i]
+    chosen = {indices.grouped: indices.notable_groups(), indices: sorted(indices.ranked(_MAPPED_INPUTS))}
+    for each, positions in chosen.items():
+        for i in positions:
+            yield f"Sobol first order {each.names[i]}", each.maps.first_order[i]
+            yield f"Sobol total {each.names[i]}", each.maps.total_order[i]
+            yield f"Shapley {each.names[i]}", each.maps.shapley[i]
 
 
 def _write_grid(file: BinaryIO, part: FieldPart, fields: Mapping[str, Floats]) -> None:
@@ -114,7 +114,9 @@ def _write_grid(file: BinaryIO, part: FieldPart, fields: Mapping[str, Floats]) -
         "Cells": cells,
         "CellData" if part.on_cells else "PointData": {name: _padded(rows) for name, rows in fields.items()},
     }
-    file.write(_OPENING.format(len(part.points), count).encode())
+    # VTK changed the node order of this one cell in version 2.1, which meshio does not read.
+    version = "2.2" if part.cell_type == _LAGRANGE_HEXAHEDRON else "1.0"
+    file.write(_OPENING.format(version, len(part.points), count).encode())
     for tag, arrays in sections.items():
         file.write(f"<{tag}>\n".encode())
         for name, array in arrays.items():

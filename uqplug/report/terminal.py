@@ -50,7 +50,7 @@ def _chances(finding: Finding) -> list[list[str]]:
 
 
 def _leading(indices: SobolIndices) -> str:
-    if len(indices.grouped.names) > 1:
+    if indices.notable_groups():
         indices = indices.grouped
     return ", ".join(
         f"{indices.names[i]} {indices.total_order[i]:.3f}" for i in indices.ranked(_LEADING_INPUTS)
