@@ -1,4 +1,4 @@
-"""Builds that tests start as real processes: `python jobs.py FOLDER FAULT [comm | groups | pool]`.
+"""Builds that tests start as real processes: `python jobs.py FOLDER FAULT [OPTION...]`.
 
 The log in FOLDER gets a line when a solve begins and when it ends. The result goes to FOLDER/result.pickle.
 """
@@ -50,6 +50,18 @@ class Faulty:
             raise KeyError("on one rank")
 
 
+def stuck_but_on(rank, comm):
+    """A model that has a collective which it does not declare, and raises before it on one rank."""
+
+    def model(x):
+        if comm.rank == rank:
+            time.sleep(0.2)
+            raise KeyError("on one rank")
+        comm.barrier()
+
+    return model
+
+
 def main(folder, fault, *options):
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     folder, where = Path(folder), {}
@@ -65,6 +77,9 @@ def main(folder, fault, *options):
     if "groups" in options:
         uqplug.solves.solver.PATIENCE = 0.3
         model.comm = uqplug.split(MPI.COMM_WORLD, 2)
+    if "undeclared" in options:
+        uqplug.solves.runner.Pace._LEAST_PATIENCE = 0.3
+        model = stuck_but_on(int(fault), MPI.COMM_WORLD.Dup())
     if "pool" in options:
         where["executor"] = ProcessPoolExecutor(2)
     if fault == "full":

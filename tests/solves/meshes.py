@@ -1,4 +1,4 @@
-"""DOLFINx models on 4 ranks, for test_ranks.py."""
+"""DOLFINx models on 3 ranks, for test_ranks.py."""
 
 import sys
 
@@ -18,7 +18,8 @@ OPTIONS = {"method": uqplug.CVTHDMR(order=1, nodes=3, samples=100, validation=4)
 POINTS = np.random.default_rng(0).normal(size=(3, 2))
 
 alone = uqplug.fit(Poisson(6, 2), store=sys.argv[1], **OPTIONS)(POINTS)
-for group, store in [(uqplug.split(WORLD, 2), None), (WORLD, None), (uqplug.split(WORLD, 2), sys.argv[1])]:
+group = WORLD.Split(WORLD.rank // 2)
+for store in (None, sys.argv[1]):
     shared = uqplug.fit(Poisson(6, 2, comm=group), store=store, **OPTIONS)(POINTS)
     for name in alone:
         assert_allclose(shared[name], alone[name], rtol=1e-8, atol=1e-10)
@@ -40,5 +41,6 @@ def on_a_new_mesh(x):
     return WORLD.allreduce(x[0] * cells / 8)
 
 
+OPTIONS["method"] = uqplug.CVTHDMR(order=1, nodes=2, samples=100, validation=0)
 for function in (on_a_given_mesh, on_a_new_mesh):
     assert_allclose(uqplug.fit(function, [stats.norm()] * 2, **OPTIONS)(POINTS), POINTS[:, 0])

@@ -97,6 +97,13 @@ def test_a_rank_that_leaves_its_group_in_a_collective_aborts_the_job(tmp_path):
     assert len(go_on_here(tmp_path)[1]) == jobs.LIMIT - jobs.BAD + 1
 
 
+@pytest.mark.parametrize("rank", [0, 1])
+def test_an_error_ends_the_job_even_if_other_groups_are_stuck(tmp_path, rank):
+    job = run(tmp_path, rank, "undeclared", ranks=2)
+    assert job.returncode
+    assert "KeyError: 'on one rank'" in job.stderr
+
+
 def test_a_full_disk_is_a_clear_error_and_loses_one_solve(tmp_path):
     job = run(tmp_path, "full")
     assert "StoreError: Could not write the journal" in job.stderr

@@ -107,7 +107,7 @@ def test_an_exception_keeps_its_class_and_names_the_point():
     model = Counted(lambda x: {}["missing"])
     with pytest.raises(KeyError, match="missing") as caught:
         walk(model, tolerant=True)
-    assert INPUTS.describe(model.points[0]) in caught.value.__notes__[0]
+    assert INPUTS.describe(model.points[0]) in caught.value.__notes__[-1]
 
 
 def test_a_model_that_exits_does_not_pass_for_success():

@@ -1,12 +1,12 @@
 """Runners and the journal: the only place that talks MPI on the core's behalf.
 
 - driver, build, table: `execute` runs a plan, and answers its points from the journal or from a runner.
-- runner, pool: the runner's interface, which solves in a loop, and the runner for an executor.
+- runner, pool, pool_job: the runner's interface, which solves in a loop, and the runner for an executor.
 - ranks, claiming, dealing: the runners for MPI: on one node, and across nodes.
 - roles, worker, mail: what the other ranks do meanwhile, and the messages between them.
 - solver, outcomes: one solve: the call, the checks of its result, and what comes of it.
 - journal, segments, crashes, resume: the files of a study, and whether a run may go on from them.
-- team, groups, launcher, threads, faults, progress: the job that all this runs in.
+- team, groups, spread, launcher, threads, faults, progress: the job that all this runs in.
 """
 
 from uqplug.solves.driver import execute

@@ -38,6 +38,10 @@ class Mail:
         arrived, self._arrived = self._arrived, []
         return arrived
 
+    def wait(self, patience: float) -> bool:
+        """Whether a message arrives in time."""
+        return wait_until(self._advance, patience)
+
     def limit_backlog(self) -> None:
         """Wait while too much lies unsent, so that memory stays bounded."""
         wait_until(lambda: self._unsent() <= 2 or sum(len(data) for _, data in self._outgoing) < _BACKLOG)

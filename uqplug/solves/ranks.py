@@ -51,7 +51,8 @@ class RankRunner(Runner):
             return
         try:
             try:
-                self._ask(self.others, "close")
+                self.mail.send(self.others, ("close", None))
+                self._replies("close", self.others, error)
             finally:
                 self.mail.flush()
                 self.solver.close()
@@ -86,10 +87,12 @@ class RankRunner(Runner):
         self.mail.send(groups, (order, argument))
         return self._replies(order, groups)
 
-    def _replies(self, order: str, groups: Sequence[int]) -> list[Any]:
-        """Wait for all replies to an order, and only then raise the first error among them."""
+    def _replies(self, order: str, groups: Sequence[int], after: BaseException | None = None) -> list[Any]:
+        """Wait for all replies, and only then raise the first error. `after` an error, not for ever."""
         replies: list[Any] = []
         while len(replies) < len(groups):
+            if after is not None and not self.mail.wait(self.pace.patience):
+                self.leaders.abort(after)
             replies += [reply for _, (name, reply) in self.mail.receive(wait=True) if name == order]
         for reply in replies:
             if isinstance(reply, BaseException):

@@ -42,15 +42,23 @@ class Runner:
 
 
 class Pace:
-    """How many points to send in one task: one if solves are slow, enough to hide the trip if not."""
+    """How long solves take, and so how many make a task: one if slow, else enough to hide the trip."""
 
     _SECONDS, _BYTES = 0.01, 2**22
+    _LEAST_PATIENCE = 30.0
 
     def __init__(self) -> None:
         self._recent: deque[tuple[int, float]] = deque(maxlen=32)
         self._size = 1
+        self._longest = 0.0
+
+    @property
+    def patience(self) -> float:
+        """Seconds after an error within which the solves under way must end, or are taken to be stuck."""
+        return self._LEAST_PATIENCE + 3 * self._longest
 
     def note(self, outcomes: list[Outcome], seconds: float) -> None:
+        self._longest = max(self._longest, seconds)
         self._recent.append((len(outcomes), seconds))
         solves, total = map(sum, zip(*self._recent, strict=True))
         row_bytes = len(outcomes[0].values) or 1

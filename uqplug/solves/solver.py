@@ -135,8 +135,12 @@ class Solver:
 
     @_on_whole_group
     def _call(self, point: Floats) -> Any:
-        point = point.copy()  # the model may change its argument
-        result = self._watch.call(self.model, point) if self._watch else self.model(point)
+        copy = point.copy()  # the model may change its argument
+        try:
+            result = self._watch.call(self.model, copy) if self._watch else self.model(copy)
+        except Exception as error:
+            error.add_note(f"The point in full: {point.tolist()}")
+            raise
         if not self._ranks_agree:
             self._result = result
         return result

@@ -91,7 +91,11 @@ class Team:
         """Print `error` and end the whole job, for when the ranks cannot be brought to agree."""
         interrupted = isinstance(error, KeyboardInterrupt)
         if not interrupted:
-            print(report(error), file=sys.stderr, flush=True)
+            print(
+                f"{report(error)}\nThe other ranks cannot be told, so the job is aborted.",
+                file=sys.stderr,
+                flush=True,
+            )
         # The launcher drops output that it has not passed on yet, and the others may be tidying up.
         time.sleep(0.5)
         self.comm.Abort(130 if interrupted else 1)
@@ -105,7 +109,6 @@ class Team:
         vote = np.array([none if mine is None else self.rank + self.size * isinstance(mine, SolveError)])
         request = self.comm.Iallreduce(MPI.IN_PLACE, vote, MPI.MIN)
         if mine is not None and not wait_until(request.Test, patience):
-            mine.add_note("Only some of the ranks raised this. The rest are stuck, so the job is aborted.")
             self.abort(mine)
         wait_until(request.Test)
         if vote[0] == none:

@@ -21,7 +21,7 @@ class Worker:
         self.mail = Mail(leaders.comm)
         self._pace = Pace()
         self._orders: deque[tuple[str, Any]] = deque()
-        self._broken = False  # by an error, after which it begins no solve
+        self._error: BaseException | None = None  # after which it begins no solve
 
     def serve(self) -> None:
         name = None
@@ -52,24 +52,26 @@ class Worker:
     def _solve(self, start: int, points: Floats) -> tuple[int, list[Any], float]:
         outcomes, seconds = self.solver.solve_task(points, self.origin)
         self._pace.note(outcomes, seconds)
-        self._broken = outcomes[-1].error is not None
+        self._error = outcomes[-1].error
         return start, outcomes, seconds
 
     def _claim(self, points: Floats) -> None:
         assert self.counter
         for task in self.counter.claims(len(points), self._pace):
             self._reply("solve", self._solve(task.start, points[task.start : task.stop]))
-            if self._broken:
+            if self._error is not None:
                 self.counter.exhaust()
 
     def _next_order(self) -> tuple[str, Any]:
         while True:
+            if self._error is not None and not self._orders and not self.mail.wait(self._pace.patience):
+                self.leaders.abort(self._error)
             for _, (name, argument) in self.mail.receive(wait=not self._orders):
                 if name in ("recall", "close"):
                     self._hand_back(keep=int(name == "recall"))
                 if name != "recall":
                     self._orders.append((name, argument))
-            if self._orders and not (self._broken and self._orders[0][0] == "solve"):
+            if self._orders and (self._error is None or self._orders[0][0] != "solve"):
                 return self._orders.popleft()
             self._hand_back(keep=0)
 
