@@ -48,7 +48,7 @@ class Build:
             self._take_up(self.journal, seed)
         if self.runner.hint:
             self.progress.say(self.runner.hint)
-        with self.progress.following(plan):
+        with self.progress.following(plan, self.runner.solvers):
             return self._follow(plan.run(self.table), stream)
 
     def _prepare(self) -> Shared:
@@ -124,8 +124,7 @@ class Build:
             outcomes[missing[i]] = outcome
             if outcome.form != self._first_form or not outcome.form:
                 self._accept(unsolved[i], outcome)
-            self.progress.solved += 1
-            self.progress.refresh()
+            self.progress.advance()
         return outcomes
 
     def _accept(self, point: Floats, outcome: Outcome) -> None:

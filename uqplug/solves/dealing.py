@@ -58,7 +58,7 @@ def _stock(share: int) -> int:
 
 class DealingRunner(RankRunner):
     def solve(self, points: Floats) -> Iterator[tuple[int, Outcome]]:
-        deck = Deck(len(points), self.leaders.size)
+        deck = Deck(len(points), self.solvers)
         dealt = self.mail.announced.copy()  # each task gets one reply, so the difference is what is held
         recalled = dealt.copy()
         unanswered = len(points)

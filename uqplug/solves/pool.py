@@ -29,6 +29,7 @@ class PoolRunner(Runner):
             )
         super().__init__(solver)
         self.executor = executor
+        self.solvers = os.cpu_count() or 1  # a guess: executors do not tell
         self._job = Job.of(solver.model, has_state)
         self._segment: Segment | None = None
         self._description = Description({}, [])
@@ -50,7 +51,7 @@ class PoolRunner(Runner):
         while start < len(points) or self._running:
             if start < len(points) and len(self._running) < _MOST_TASKS and finished.empty():
                 # With a journal each solve comes back alone, so that a kill loses none that has ended.
-                size = 1 if self._segment else self._pace.size(len(points) - start, os.cpu_count() or 1)
+                size = 1 if self._segment else self._pace.size(len(points) - start, self.solvers)
                 future = self._submit(start, points[start : start + size])
                 future.add_done_callback(finished.put)
                 start += size

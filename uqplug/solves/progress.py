@@ -24,15 +24,16 @@ class Progress:
         self._plan: Plan[Any] | None = None
         self._terminal = shown is not False and on_terminal()
         self._bar: Any = None
-        self._began = self._due = float("inf")
+        self._solvers = 1
+        self._began = self._warm = self._due = float("inf")
         self._visible = False
 
     @contextmanager
-    def following(self, plan: Plan[Any]) -> Iterator[None]:
-        self._plan, self._began = plan, monotonic()
+    def following(self, plan: Plan[Any], solvers: int) -> Iterator[None]:
+        self._plan, self._solvers, self._began = plan, solvers, monotonic()
         if self.shown is not False:
             self._due = self._began + (0 if self.shown else _QUICK_BUILD[self._terminal])
-        self.refresh()
+        self._refresh()
         try:
             yield
         except BaseException:
@@ -44,7 +45,13 @@ class Progress:
         if self.shown is not False:
             _write(f"uqplug: {notice}")
 
-    def refresh(self) -> None:
+    def advance(self) -> None:
+        self.solved += 1
+        if self.solved == self._solvers:
+            self._warm = monotonic()
+        self._refresh()
+
+    def _refresh(self) -> None:
         now = monotonic()
         if now < self._due:
             return
@@ -73,11 +80,19 @@ class Progress:
         assert self._plan
         done, limit = self.solved + self.reused, self._plan.limit
         parts = [f"{done:,}/{limit:,} solves"]
-        if self.solved:
-            parts.append(f"{_clock(max(limit - done, 0) * (now - self._began) / self.solved)} left")
+        if pace := self._seconds_per_solve(now):
+            parts.append(f"{_clock(max(limit - done, 0) * pace)} left")
         if self.failed:
             parts.append(f"{self.failed:,} failed")
         return ", ".join(filter(None, [*parts, self._plan.status]))
+
+    def _seconds_per_solve(self, now: float) -> float | None:
+        """Each solver's first solve may include compiling, so those count only where solves are slow."""
+        if self.solved >= 2 * self._solvers:
+            return (now - self._warm) / (self.solved - self._solvers)
+        if self.solved >= self._solvers and now - self._began > 60:
+            return (now - self._began) / self.solved
+        return None
 
     def _draw(self, text: str) -> None:
         assert self._plan

@@ -21,6 +21,7 @@ class RankRunner(Runner):
     def __init__(self, solver: Solver, leaders: Team) -> None:
         super().__init__(solver)
         self.leaders = leaders
+        self.solvers = leaders.size
         self.mail = Mail(leaders.comm)
         self.pace = Pace()
         self.others = range(1, leaders.size)

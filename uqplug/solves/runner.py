@@ -14,6 +14,7 @@ from uqplug.solves.solver import Description, Solver
 class Runner:
     """Turns points into outcomes, one after another. Subclasses spread them out."""
 
+    solvers = 1  # at work side by side
     hint = ""  # advice on the way that the job is laid out
 
     def __init__(self, solver: Solver) -> None:
