@@ -123,6 +123,19 @@ def test_shared_eigenpairs_and_evaluated_modes_are_reused():
     assert calls == [25, 25, 81]
 
 
+def test_a_changed_domain_gets_modes_of_its_own_that_follow_the_first_ones():
+    field = GaussianField(Gaussian(1.0), modes=6)
+    target = filled(mesh.create_unit_square(SELF, 4, 4), field=field)
+    target.prepare()
+
+    def scaled_modes(width):
+        target.rebind(filled(mesh.create_rectangle(SELF, [(0, 0), (width, 1)], (4, 4))).function)
+        return np.array([target.assign(xi) or target.function.x.array.copy() for xi in np.eye(6)])
+
+    assert_allclose(scaled_modes(0.98), scaled_modes(1.02), atol=0.03)  # the second and third change places
+    assert (scaled_modes(3) ** 2).sum(axis=0).min() > 0.85
+
+
 def test_two_fields_in_one_model_have_inputs_of_their_own():
     square = mesh.create_unit_square(SELF, 6, 6)
     first, second = filled(square), filled(square, ("DG", 0), GaussianField(Gaussian(2.0), share=0.9))

@@ -16,6 +16,7 @@ from uqplug.solves.team import Team
 _POINTS = 50_000  # spread over the domain however coarse its cells, so that the modes are the domain's own
 _DEGREES: tuple[int, ...] = (2, 4, 6, 10, 15, 22, 30)
 _LINE_DEGREES: tuple[int, ...] = (2, 10, 50, 250, 1000)
+_SAME_DOMAIN = 1e-3  # of its size: as far as two meshes of one curved boundary may differ
 _MANY_CELLS = 300_000  # from here on, the midpoints of small cells are enough
 
 
@@ -25,6 +26,7 @@ class FunctionField:
     def __init__(self, function: Any, field: RandomField) -> None:
         self.function, self.field = function, field
         self._points = _dof_points(function)
+        self._bounds = self._home = _bounds(function)  # of this mesh, and of the one that the modes are of
         self._expansion: Modes | None = None
         self._realize: Callable[[ArrayLike], Floats] | None = None
         self._check_count(field.modes or 0)
@@ -46,29 +48,24 @@ class FunctionField:
         """Compute the eigenpairs, or adopt those that another call returned. Collective."""
         if shared:
             self._expansion, self._realize = Modes.from_arrays(self.field.covariance, shared), None
+            self._home = shared["bounds"]
         elif self._expansion is None:
-            self._expansion = _expand(self.field, self.function.function_space.mesh)
+            self._expansion, self._home = _expand(self.field, self.function.function_space.mesh), self._bounds
         self._check_count(len(self._expansion))
-        return self._expansion.to_arrays()
+        return self._expansion.to_arrays() | {"bounds": self._home}
 
     def rebind(self, function: Any) -> None:
-        """Fill another `Function` from now on, with the same modes. On an equal space this costs little.
-
-        Collective.
-        """
+        """Fill another `Function` from now on. On an equal space this costs little. Collective."""
         points = _dof_points(function)
         team = Team(function.function_space.mesh.comm)
         if not all(team.allgather(np.array_equal(points, self._points))):
-            self._points, self._realize = points, None
+            self._points, self._bounds, self._realize = points, _bounds(function), None
         self.function = function
 
     def assign(self, xi: ArrayLike) -> None:
         """Set the function, ghosts included, to the realisation for the inputs `xi`. Collective."""
         if self._realize is None:
-            expansion = self.expansion
-            with Team(self.function.function_space.mesh.comm).together():
-                realize = self.field.at(expansion, self._points)
-            self._realize = realize
+            self._realize = self._realizer()
         self.function.x.array[:] = self._realize(xi)
 
     def note(self) -> str:
@@ -79,6 +76,17 @@ class FunctionField:
             f"{count} {'mode keeps' if count == 1 else 'modes keep'} {kept} of the variance of "
             f"{self.field.covariance!r}."
         )
+
+    def _realizer(self) -> Callable[[ArrayLike], Floats]:
+        mesh, modes = self.function.function_space.mesh, self.expansion
+        turn = np.eye(len(modes))
+        if np.abs(self._bounds - self._home).max() > _SAME_DOMAIN * np.ptp(self._home, axis=0).max():
+            # An input has changed the domain, and modes fade away outside their own.
+            modes = _expand(self.field, mesh, len(modes))
+            turn = modes.turn_towards(self.expansion)
+        with Team(mesh.comm).together():
+            realize = self.field.at(modes, self._points)
+        return lambda xi: realize(turn @ xi)
 
     def _check_count(self, count: int) -> None:
         dofs = self.function.function_space.dofmap.index_map.size_global
@@ -99,13 +107,22 @@ def _dof_points(function: Any) -> Floats:
     return np.array(space.tabulate_dof_coordinates()[:, : space.mesh.geometry.dim], dtype=float)
 
 
-def _expand(field: RandomField, mesh: Any) -> Modes:
+def _bounds(function: Any) -> Floats:
+    """The lowest and highest corners of the mesh's box. Collective."""
+    mesh = function.function_space.mesh
+    x = mesh.geometry.x
+    corners = np.array(mesh.comm.allgather([x.min(axis=0, initial=np.inf), x.max(axis=0, initial=-np.inf)]))
+    return np.array([corners[:, 0].min(axis=0), corners[:, 1].max(axis=0)], dtype=float)
+
+
+def _expand(field: RandomField, mesh: Any, count: int | None = None) -> Modes:
     """The first rank solves the eigenproblem, whose size does not grow with the mesh, for all."""
     team, arrays = Team(mesh.comm), None
     rules = mesh.comm.gather(quadrature(mesh))
     with team.together():
         if team.rank == 0:
-            arrays = field.expand(*map(np.concatenate, zip(*rules, strict=True))).to_arrays()
+            points, weights = map(np.concatenate, zip(*rules, strict=True))
+            arrays = field.expand(points, weights, count).to_arrays()
     return Modes.from_arrays(field.covariance, team.broadcast(arrays))
 
 

@@ -52,9 +52,12 @@ class RandomField:
         self.modes = None if modes is None else int(modes)
         self.share = DEFAULT_SHARE if modes is None and share is None else share
 
-    def expand(self, points: ArrayLike, weights: ArrayLike) -> Modes:
-        """The modes on a domain, given as points, (n, d), and the volume that each stands for, (n,)."""
-        return expand(self.covariance, Rule.of(points, weights), self.modes, self.share or 1.0)
+    def expand(self, points: ArrayLike, weights: ArrayLike, count: int | None = None) -> Modes:
+        """The modes on a domain, given as points, (n, d), and the volume that each stands for, (n,).
+
+        A `count` takes the place of the field's own number of modes or share.
+        """
+        return expand(self.covariance, Rule.of(points, weights), count or self.modes, self.share or 1.0)
 
     def at(self, modes: Modes, points: ArrayLike) -> Callable[[ArrayLike], Floats]:
         """The field at n positions, as a quick function from xi, (..., k), to values, (..., n)."""

@@ -48,6 +48,20 @@ class Modes:
             raise InputError(f"The positions have shape {x.shape}. Give shape (n, {self.nodes.shape[1]}).")
         return _extend(self.covariance, self.nodes, self.coefficients, x)
 
+    def turn_towards(self, other: "Modes") -> Floats:
+        """The rotation of the inputs, (k, k), under which these modes give most nearly the field of `other`.
+
+        That is on another domain, which is stretched over this one. A rotation leaves the law of the inputs
+        as it is, and keeps the field continuous in the domain's shape where two eigenvalues cross.
+        """
+        unit = (self.nodes - self.nodes.min(axis=0)) / np.maximum(np.ptp(self.nodes, axis=0), 1e-300)
+        stretched = other.nodes.min(axis=0) + unit * np.ptp(other.nodes, axis=0)
+        overlaps = (self(self.nodes) * np.sqrt(self.eigenvalues)).T @ (
+            other(stretched) * np.sqrt(other.eigenvalues)
+        )
+        left, _, right = np.linalg.svd(overlaps)
+        return left @ right
+
     def to_arrays(self) -> dict[str, Floats]:
         return {name: np.asarray(value) for name, value in vars(self).items() if name != "covariance"}
 
