@@ -13,6 +13,8 @@ from uqplug.arrays import Floats, Ints, blocks
 from uqplug.records import stored
 
 MOST_FACTORS = 6
+REACH = 0.25  # how far beyond its law's range a polynomial of low degree goes on, as a share of that range
+_TAME_DEGREE = 6
 _COMPLETE_LEVELS = 16  # an input with no more values than this gets a polynomial for each
 
 
@@ -24,7 +26,7 @@ class Basis:
     shifts: Floats  # (m, p)
     norms: Floats  # (m, p)
     degrees: Ints  # (p,), the highest of each input
-    ends: Floats  # (2, p), beyond which the polynomials are held constant
+    ends: Floats  # (2, p), beyond which the polynomials of high degree are held constant
 
     @classmethod
     def of(cls, measures: Sequence[tuple[Floats, Floats]], n: int) -> "Basis":
@@ -57,7 +59,17 @@ class Basis:
     def table(self, z: Floats, highest: int | None = None) -> Floats:
         """The polynomials at the points `z`, with a row for each code and a column for each point."""
         highest = len(self.shifts) if highest is None else highest
-        z = np.clip(z, *self.ends).T.copy()
+        inside = np.clip(z, *self.ends)
+        table = self._recur(inside, highest)
+        if (beyond := np.flatnonzero((inside != z).any(axis=1))).size:
+            reach = REACH * np.ptp(self.ends, axis=0)
+            near = np.clip(z[beyond], self.ends[0] - reach, self.ends[1] + reach)
+            tame = self._recur(near, min(highest, _TAME_DEGREE))
+            table[: len(tame), beyond] = tame
+        return table
+
+    def _recur(self, z: Floats, highest: int) -> Floats:
+        z = z.T.copy()
         table = np.empty((highest + 1, *z.shape))
         table[0] = 1
         previous_norms = np.nan_to_num(self.norms, posinf=0)
@@ -105,11 +117,20 @@ def members(terms: Ints, p: int) -> Ints:
 @stored("polynomial_sum")
 @dataclass(frozen=True, eq=False)
 class PolynomialSum:
-    """A weighted sum of orthonormal terms, as a function of standardised points. The first is constant."""
+    """A weighted sum of orthonormal terms, as a function of standardised points."""
 
     basis: Basis
     terms: Ints  # (t, MOST_FACTORS)
     weights: Floats  # (t, r)
+
+    def only(self, columns: Sequence[int]) -> "PolynomialSum":
+        """The terms in exactly these inputs, as a function of them alone."""
+        p, count = len(self.basis), len(columns)
+        inputs = members(self.terms, p)
+        kept = np.isin(inputs[:, :count], columns).all(axis=1) & (inputs[:, count] < 0)
+        places = np.argmax(inputs[kept, :count, None] == np.array(columns), axis=2)
+        terms = self.terms[kept, :count] // p * count + places
+        return PolynomialSum(self.basis.only(columns), terms, self.weights[kept])
 
     def __call__(self, z: Floats) -> Floats:
         result = np.empty((len(z), self.weights.shape[1]))

@@ -15,16 +15,18 @@ _MOST_CENTRES = 4000
 _CLEARLY_BETTER = 3.0  # in log evidence
 
 
-def search_prior(z: Floats, y: Floats, start: Prior | None = None) -> tuple[Prior, Floats]:
+def search_prior(
+    z: Floats, y: Floats, start: Prior | None = None, most_rows: int = 1000
+) -> tuple[Prior, Floats]:
     """The best prior for centred values `y`, and the optimism of each leave-one-out residual under it.
 
-    Structures are compared on a few hundred points, and the winner is tuned on up to a thousand.
+    Structures are compared on a few hundred points, and the winner is tuned on up to `most_rows`.
     """
     n, p = z.shape
     rows = spread(n, int(np.clip(12 * p, 400, 600)))
     best = _search_structure(z[rows], y[rows], start)
-    if len(rows) < n:
-        rows = spread(n, 1000)
+    if len(rows) < min(n, most_rows):
+        rows = spread(n, most_rows)
         best = _resumed(best.prior, z[rows], y[rows]).maximized(6)
     optimism = np.ones(n)
     optimism[rows] = best.optimism()

@@ -15,7 +15,7 @@ from uqplug.kernel.radial import RadialSum
 from uqplug.records import stored
 
 _SEARCH_COLUMNS = 6
-_MOST_RADIAL_INPUTS = 300
+MOST_RADIAL_INPUTS = 300
 
 
 @stored("kernel_blend")
@@ -58,11 +58,11 @@ class Tuning:
 
     @classmethod
     def of(cls, basis: Basis, z: Floats, y: Floats, start: "Tuning | None" = None) -> "Tuning":
-        folded = _folded(normalized(y)[0])
-        search = search_terms(basis, z, folded)
-        if len(basis) > _MOST_RADIAL_INPUTS:
+        few = folded(normalized(y)[0])
+        search = search_terms(basis, z, few)
+        if len(basis) > MOST_RADIAL_INPUTS:
             return cls(basis, search, None, np.ones(0))
-        return cls(basis, search, *search_prior(z, folded, start and start.radial))
+        return cls(basis, search, *search_prior(z, few, start and start.radial))
 
     def blend(self, z: Floats, y: Floats) -> tuple[Blend, Floats, Posterior]:
         """The best blend of both fits, its leave-one-out residuals, and the ANOVA kernel's posterior."""
@@ -119,7 +119,7 @@ def normalized(y: Floats) -> tuple[Floats, Floats, float]:
     return values / deviation, mean, float(largest * deviation)
 
 
-def _folded(y: Floats) -> Floats:
+def folded(y: Floats) -> Floats:
     """A few sums of the principal components, which are as rough as all of them and cheaper to search on."""
     if y.shape[1] == 1:
         return y
