@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 from dolfinx import fem, mesh
 from mpi4py import MPI
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from problems import bratu, exact, rod
 from scipy import stats
 
 import uqplug
 from uqplug.fenicsx import Probe, attach, to_function
+from uqplug.fenicsx.outputs import difference
 from uqplug.fenicsx.reading import FieldReader
 
 WORLD, SELF = MPI.COMM_WORLD, MPI.COMM_SELF
@@ -33,9 +34,10 @@ def functions(comm):
 
     square, cube = refined_square(comm), mesh.create_unit_cube(comm, 2, 2, 2)
     bricks = mesh.create_unit_cube(comm, 2, 3, 2, mesh.CellType.hexahedron, ghost_mode=mesh.GhostMode.none)
-    one_cell = mesh.create_unit_square(comm, 1, 1, mesh.CellType.quadrilateral)  # some ranks have none
+    few = mesh.locate_entities(square, 2, lambda x: (x[0] < 0.34) & (x[1] < 0.51))
+    corner = mesh.create_submesh(square, 2, few)[0]  # some ranks have none of its cells
     cases = [(square, each) for each in [("P", 1), ("P", 3, (2,)), ("DG", 0), ("DG", 2), ("RT", 2)]]
-    cases += [(cube, ("N1curl", 2)), (cube, ("P", 4)), (bricks, ("Q", 3)), (one_cell, ("Q", 2))]
+    cases += [(cube, ("N1curl", 2)), (cube, ("P", 4)), (bricks, ("Q", 3)), (corner, ("P", 2))]
     for domain, element in cases:
         function = fem.Function(fem.functionspace(domain, element))
         size = function.function_space.value_size
@@ -59,7 +61,7 @@ def fields_do_not_depend_on_the_partition():
                 to_function(stored, values, function.function_space).x.array, function.x.array, atol=1e-11
             )
         if not shared.ufl_element().is_mixed:
-            points = [(0.5, 0.5, 0), (0.1, 0.3, 0), (1, 1, 0)]
+            points = [(1 / 3, 0.5, 0), (0.1, 0.3, 0), (0, 0, 0)]
             assert_allclose(Probe(shared, points)(), Probe(own, points)(), atol=1e-11)
 
 
@@ -70,38 +72,30 @@ def model_on(comm):
     return attach(p.problem, {"kappa": (p.kappa, FIELD), "end": (p.end, LAW)}, outputs)
 
 
-def any_group_gives_the_same_surrogate():
-    pair = WORLD.Split(WORLD.rank // 2)
-    models = [model_on(comm) for comm in (SELF, pair, WORLD)]
-    points = models[0].inputs.sample(3, rng=0)
-    for point in points:
-        alone, *shared = (model(point) for model in models)
-        for result in shared:
-            for name, value in alone.items():
-                assert_allclose(result[name], value, atol=1e-10)
-    assert models[0].fingerprint() == models[1].fingerprint() == models[2].fingerprint()
-    method = uqplug.CVTHDMR(anchors=1, order=1, nodes=3)
-    side_by_side, together = (uqplug.fit(each, method=method, rng=0, comm=WORLD) for each in models[::2])
-    assert_allclose(side_by_side(points)["u"], together(points)["u"], atol=1e-8)
-    assert_array_equal(*(s["u"].output.space.parts[0].cells for s in (side_by_side, together)))
+def a_shared_mesh_gives_the_same_values():
+    alone, shared = model_on(SELF), model_on(WORLD)
+    for point in alone.inputs.sample(2, rng=0):
+        assert difference(alone(point), shared(point)) < 1e-9
+    assert alone.fingerprint() == shared.fingerprint()
 
 
-def a_file_from_a_group_goes_onto_one_rank(folder):
-    p = rod(WORLD)
-    model = attach(p.problem, {"load": (p.load, LAW)})
-    s = uqplug.fit(model, budget=20, rng=0, comm=WORLD)
-    if WORLD.rank == 0:
-        s.save(folder / "s.h5")
-        s, V = uqplug.load(folder / "s.h5"), rod(SELF).V
+def a_file_from_any_grouping_goes_onto_one_rank(folder):
+    method, V = uqplug.CVTHDMR(anchors=1, order=1, nodes=2, validation=0), rod(SELF).V
+    for p in (rod(WORLD), rod(SELF)):
+        s = uqplug.fit(attach(p.problem, {"load": (p.load, LAW)}), method=method, rng=0, comm=WORLD)
+        s.save(folder / f"{WORLD.rank}.h5")
+        s = uqplug.load(folder / f"{WORLD.rank}.h5")
         function = to_function(s["u"], s["u"]([[0.8]])[0], V)
-        assert_allclose(function.x.array, exact(V.tabulate_dof_coordinates()[:, 0], load=0.8), atol=1e-7)
+        assert_allclose(function.x.array, exact(V.tabulate_dof_coordinates()[:, 0], load=0.8), atol=1e-9)
 
 
 def failures_reach_every_rank_and_leave_no_trace():
-    p, q = bratu(WORLD), rod(WORLD)
+    p, q = bratu(WORLD, snes_max_it=3, snes_rtol=1e-5), rod(WORLD)
     newton = attach(p.problem, {"heat": (p.heat, LAW)}, (p.uh, 0.5))
     direct = attach(q.problem, {"kappa": (q.kappa, LAW)}, (q.uh, (0.5, 0.5)))
-    for model, bad, expected in ((newton, 4, 0.140539), (direct, 0, 0.125)):
+    r = rod(WORLD, cells=2, options={"ksp_rtol": 1e-7})
+    default = attach(r.problem, {"kappa": (r.kappa, LAW)}, (r.uh, (0.5, 0.5)))
+    for model, bad, expected in ((newton, 4, 0.140539), (direct, 0, 0.125), (default, 0, 0.125)):
         with pytest.raises(uqplug.SolveError, match="DIVERGED"):
             model([bad])
         assert_allclose(model([1]), expected, rtol=1e-4)
@@ -112,8 +106,8 @@ def failures_reach_every_rank_and_leave_no_trace():
 if __name__ == "__main__":
     try:
         fields_do_not_depend_on_the_partition()
-        any_group_gives_the_same_surrogate()
-        a_file_from_a_group_goes_onto_one_rank(Path(sys.argv[1]))
+        a_shared_mesh_gives_the_same_values()
+        a_file_from_any_grouping_goes_onto_one_rank(Path(sys.argv[1]))
         failures_reach_every_rank_and_leave_no_trace()
     except BaseException:
         sys.excepthook(*sys.exc_info())

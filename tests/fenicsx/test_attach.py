@@ -1,6 +1,8 @@
 """`attach` on one rank: inputs, outputs, state and failed solves."""
 
 import contextlib
+import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -208,15 +210,22 @@ def test_cg_with_one_iteration_is_a_failed_solve(strict):
 
 
 @pytest.mark.parametrize("strict", [False, True])
-@pytest.mark.parametrize("package", ["petsc", "mumps"])
-@pytest.mark.parametrize(("bad", "cause"), [(0, "PC.*FAILED"), (np.nan, "not finite|PC.*FAILED")])
-def test_a_failed_factorisation_does_not_spoil_the_next(bad, cause, package, strict):
-    p = rod(options=LU | {"pc_factor_mat_solver_type": package, "ksp_error_if_not_converged": strict})
-    model = attach(p.problem, {"kappa": (p.kappa, LAW)}, (p.uh, (0.5, 0.5)))
+@pytest.mark.parametrize(
+    "options",
+    [
+        LU,
+        LU | {"pc_factor_mat_solver_type": "petsc"},
+        *({"pc_type": kind, "ksp_rtol": 1e-12} for kind in ("ilu", "bjacobi", "asm")),
+    ],
+)
+@pytest.mark.parametrize(("bad", "cause"), [(0, "PC.*FAILED"), (np.nan, "not finite|DIVERGED")])
+def test_a_failed_factorisation_does_not_spoil_the_next(bad, cause, options, strict):
+    p = rod(options=options | {"ksp_error_if_not_converged": strict})
+    model = attach(p.problem, {"kappa": (p.kappa, LAW), "wind": (p.wind, [0, LAW])}, (p.uh, (0.5, 0.5)))
     for _ in range(2):
         with pytest.raises(SolveError, match=cause):
-            model([bad])
-        assert_allclose(model([2]), exact(0.5, 2))
+            model([bad, 0])
+        assert_allclose(model([2, 1]), exact(0.5, 2))  # the wind leaves it to the problem's own solver
 
 
 @pytest.mark.parametrize("strict", [False, True])
@@ -331,3 +340,28 @@ def test_the_fingerprint_names_what_changed():
     assert changed(lambda p: setattr(p, "integral", p.uh * p.uh * ufl.dx)) == {"forms"}
     assert changed(point=(0.5, 0.4)) == {"outputs"}
     assert changed(field=uqplug.LogNormalField(uqplug.Gaussian(0.6), sigma=1, modes=3)) == {"random fields"}
+
+
+def test_a_mesh_moved_in_place_serves_probes_but_no_field():
+    p = rod()
+
+    def stretch(length):
+        p.domain.geometry.x[:, 0] *= length
+
+    probe = attach(p.problem, {"length": (stretch, LAW)}, (p.uh, (0.3, 0.5)))
+    assert_allclose([probe([2]), probe([3])], [0.3 * 1.7 / 2, 0.3 * 2.7 / 2])
+    assert p.domain.geometry.x.max() == 1
+    field = attach(p.problem, {"length": (stretch, LAW)})
+    field([2])
+    with pytest.raises(ModelError, match="nodes lie elsewhere"):
+        field([3])
+
+
+def test_threads_take_turns_and_processes_are_refused():
+    p = rod()
+    model = attach(p.problem, {"kappa": (p.kappa, LAW)}, (p.uh, (0.5, 0.5)))
+    kappas = np.linspace(1, 2, 200)
+    with ThreadPoolExecutor(4) as threads:
+        assert_allclose(list(threads.map(model, kappas)), exact(0.5, kappas))
+    with pytest.raises(InputError, match="mpirun"):
+        pickle.dumps(model)

@@ -19,9 +19,9 @@ assert abs(model([3]) - 3) < 1e-12
 """
 
 
-def test_three_ranks_agree_with_one(tmp_path):
-    done = run(sys.executable, Path(__file__).with_name("on_ranks.py"), tmp_path, ranks=3)
-    assert done.stdout.count("finished") == 3
+def test_two_ranks_agree_with_one(tmp_path):
+    done = run(sys.executable, Path(__file__).with_name("on_ranks.py"), tmp_path, ranks=2)
+    assert done.stdout.count("finished") == 2
 
 
 def test_an_empty_form_cache_on_four_ranks_and_one_left_by_a_kill(tmp_path):

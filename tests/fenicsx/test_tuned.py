@@ -5,7 +5,7 @@ import pytest
 import ufl
 from dolfinx import fem, mesh
 from dolfinx.fem.petsc import LinearProblem
-from fenicsx.problems import LU, PREFIXES, rod
+from fenicsx.problems import LU, PREFIXES, bratu, rod
 from hypothesis import given
 from hypothesis import strategies as st
 from mpi4py import MPI
@@ -14,8 +14,8 @@ from scipy import sparse, stats
 
 from uqplug.fenicsx import attach
 from uqplug.fenicsx.convergence import watching
-from uqplug.fenicsx.tuned import Tuned
 from uqplug.fenicsx.tuned.cholesky import Cholesky
+from uqplug.fenicsx.tuned.linear import TunedLinear
 
 
 def factor_of(matrix, order):
@@ -68,7 +68,7 @@ CHANGES = {
 @pytest.mark.parametrize("options", [LU, {"ksp_rtol": 1e-14}])
 def test_whatever_changes_between_two_solves_counts(change, options):
     p = rod(options=options)
-    tuned = Tuned(p.problem)
+    tuned = TunedLinear(p.problem)
     tuned.solve()
     CHANGES[change](p)
     assert agree(p.problem, tuned) == (options is not LU)
@@ -81,7 +81,7 @@ def test_whatever_changes_between_two_solves_counts(change, options):
 )
 def test_a_matrix_that_does_not_suit_goes_to_the_problem_s_own_solver(change):
     p = rod()
-    tuned = Tuned(p.problem)
+    tuned = TunedLinear(p.problem)
     assert not agree(p.problem, tuned)
     change(p)
     assert agree(p.problem, tuned)
@@ -92,7 +92,7 @@ def test_a_matrix_that_does_not_suit_goes_to_the_problem_s_own_solver(change):
 def test_a_singular_problem_keeps_its_own_solver_s_choice_of_solution():
     p = rod(options=LU | {"mat_mumps_icntl_24": 1, "mat_mumps_cntl_3": 1e-10})
     p.problem.bcs.clear()
-    assert agree(p.problem, Tuned(p.problem))
+    assert agree(p.problem, TunedLinear(p.problem))
 
 
 def test_an_unchanged_matrix_is_not_assembled_again():
@@ -116,7 +116,7 @@ def test_elasticity_in_three_dimensions():
     problem = LinearProblem(
         a, v[2] * ufl.dx, bcs=[clamped], petsc_options=LU, petsc_options_prefix=next(PREFIXES)
     )
-    tuned = Tuned(problem)
+    tuned = TunedLinear(problem)
     for modulus.value in (2e11, 7e10):
         assert not agree(problem, tuned)
 
@@ -132,3 +132,14 @@ def test_a_block_problem_solves_its_own_way_and_has_an_output_for_each_block(kin
     )
     result = attach(problem, {"load": (q.load, stats.norm())})([3])
     assert_allclose([result["u0"].max(), result["u1"].max()], [1 / 8, 3 / 8])
+
+
+def test_newton_takes_the_same_steps_and_gets_its_own_callback_back():
+    p = bratu()
+    callback = p.problem.solver.getJacobian()[2]
+    ours = attach(p.problem, {"heat": (p.heat, stats.norm())}, lambda: p.uh.x.array)([3])
+    steps = p.problem.solver.getIterationNumber()
+    assert p.problem.solver.getJacobian()[2] == callback
+    p.heat.value = 3
+    assert_allclose(ours, p.problem.solve().x.array, atol=1e-13)
+    assert steps == p.problem.solver.getIterationNumber() > 3

@@ -17,6 +17,7 @@ _SOLVERS = {
     PETSc.TAO: "optimiser",
 }
 _NOT_CONVERGED = 91  # PETSC_ERR_NOT_CONVERGED
+_FACTORISING = ("lu", "cholesky", "ilu", "icc", "bjacobi", "asm")
 _MUMPS_SWITCHES = (6, 7, 8, 10, 13, 14, 22, 23, 24, 25, 28, 29, 35)  # the ICNTL that users set
 _MUMPS_THRESHOLDS = (1, 2, 3, 4, 5, 7)  # CNTL
 
@@ -112,24 +113,26 @@ def _without_errors(solver: Any) -> Iterator[bool]:
 
 
 def _renew_factors(solver: Any) -> None:
-    """Replace MUMPS's factors, keeping its settings: once it has failed, it refuses every later matrix."""
+    """Drop a failed solver's factors, keeping its settings: ILU and MUMPS would refuse every later matrix."""
     method = solver.getPC()
-    if solver.getConvergedReason() >= 0:
-        return
     if method.getType() == "fieldsplit":
         for inner in method.getFieldSplitSubKSP():
             _renew_factors(inner)
+    if method.getType() not in _FACTORISING or solver.getConvergedReason() >= 0:
+        return
+    switches, thresholds, operators = {}, {}, solver.getOperators()
     if method.getType() in ("lu", "cholesky") and method.getFactorSolverType() == "mumps":
-        factors, operators = method.getFactorMatrix(), solver.getOperators()
-        switches = {index: factors.getMumpsIcntl(index) for index in _MUMPS_SWITCHES}
-        thresholds = {index: factors.getMumpsCntl(index) for index in _MUMPS_THRESHOLDS}
-        method.reset()
-        solver.setOperators(*operators)
+        switches = {index: method.getFactorMatrix().getMumpsIcntl(index) for index in _MUMPS_SWITCHES}
+        thresholds = {index: method.getFactorMatrix().getMumpsCntl(index) for index in _MUMPS_THRESHOLDS}
+    method.reset()
+    method.setFailedReason(PETSc.PC.FailedReason.NOERROR)
+    solver.setOperators(*operators)
+    if switches:
         method.setFactorSetUpSolverType()
-        for index, value in switches.items():
-            method.getFactorMatrix().setMumpsIcntl(index, value)
-        for index, value in thresholds.items():
-            method.getFactorMatrix().setMumpsCntl(index, value)
+    for index, value in switches.items():
+        method.getFactorMatrix().setMumpsIcntl(index, value)
+    for index, value in thresholds.items():
+        method.getFactorMatrix().setMumpsCntl(index, value)
 
 
 def _failure(solver: Any) -> str | None:

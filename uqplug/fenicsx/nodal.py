@@ -6,7 +6,7 @@ from typing import Any
 
 import basix
 import numpy as np
-from dolfinx import fem
+from dolfinx import fem, la
 from numpy.typing import NDArray
 from scipy import sparse
 
@@ -81,9 +81,15 @@ class Nodes:
         comm.Allgatherv(own, (gathered, self._counts))
         return gathered[self._order].ravel()
 
-    def write(self, values: NDArray[Any], array: NDArray[Any]) -> None:
-        """The reverse of `read`, for values with one row for each node."""
-        array[self.dofs] = values[self.numbers]
+    def write(self, values: NDArray[Any], vector: Any) -> None:
+        """The reverse of `read`, for values with one row for each node, into a function's vector."""
+        # On a submesh, a dof's owner may own none of its cells, so the values are sent to the owners.
+        sums, counts = (la.vector(vector.index_map, vector.block_size, vector.array.dtype) for _ in range(2))
+        sums.array[self.dofs], counts.array[self.dofs] = values[self.numbers], 1
+        for each in (sums, counts):
+            each.scatter_reverse(la.InsertMode.add)
+        np.divide(sums.array, counts.array, out=vector.array, where=counts.array != 0)
+        vector.scatter_forward()
 
     def mass(self, comm: Any) -> Any:
         own = self.cells.mass(self.element, self.numbers, self.count)

@@ -95,9 +95,8 @@ def to_function(surrogate: Any, values: ArrayLike, space: Any, name: str | None 
         all_nodes, unmixed(function), stored.split(array.ravel()), strict=True
     ):
         target = as_nodal(field)
-        nodes.write(rows, target.x.array)
+        nodes.write(rows, target.x)
         if target is not field:
-            target.x.scatter_forward()
             field.interpolate(target)
     function.x.scatter_forward()
     return function

@@ -27,7 +27,7 @@ from uqplug.fenicsx.form_cache import safe_form_cache
 from uqplug.fenicsx.outputs import OutputReader
 from uqplug.fenicsx.probes import Probe
 from uqplug.fenicsx.reach import FUNCTIONS, MESHES, Reach, array_of
-from uqplug.fenicsx.tuned import Tuned
+from uqplug.fenicsx.tuned import tune
 from uqplug.inputs import Inputs
 from uqplug.layout import UNNAMED
 from uqplug.model import Model, Shared
@@ -149,7 +149,7 @@ class AttachedModel(Model):
         solving, reading, self._reach = Reach(problem), Reach(*outputs), Reach(problem, *targets, *outputs)
         self.comm = _communicator(self._reach, targets) if comm is None else comm
         self._state = State(self._reach, [each for each in reading.all(list) if each in solving], self.comm)
-        self._tuned = [Tuned(each) for each in self._reach.all(LinearProblem) if Tuned.suits(each)]
+        self._tuned = tune(self._reach)
         self._primed = all(ksp.getPC().getType() in _FORGETFUL for ksp in self._reach.all(PETSc.KSP) if ksp)
         self._doubted = {
             name for name, each in self._objects.items() if not (each in solving or each in reading)

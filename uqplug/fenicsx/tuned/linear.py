@@ -1,4 +1,4 @@
-"""Assembles only what has changed, and keeps what does not."""
+"""A `LinearProblem` that assembles and factorises only what has changed."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +10,7 @@ from dolfinx.fem import petsc
 from petsc4py import PETSc
 
 from uqplug.fenicsx.reach import array_of
+from uqplug.fenicsx.tuned.assembly import Assembler
 from uqplug.fenicsx.tuned.symmetric import SymmetricSystem
 
 
@@ -27,7 +28,7 @@ class _Dependencies:
         return before != self._seen
 
 
-class Tuned:
+class TunedLinear:
     """A faster `solve` for one `LinearProblem`, with the same effect on its matrix, vectors and solution.
 
     It goes by the values that the forms read, so it holds whatever a script does between two solves.
@@ -36,6 +37,7 @@ class Tuned:
     def __init__(self, problem: Any) -> None:
         self._problem, self._comm = problem, problem.a.mesh.comm
         self._of_matrix, self._of_load = _Dependencies(problem.a), _Dependencies(problem.L)
+        self._assembler = Assembler(problem.a, problem.A)
         self._load = np.zeros_like(problem.u.x.array)
         self._assembled: Any = None  # the conditions, and PETSc's count of changes, of the matrix made here
         self._symmetric: SymmetricSystem | None = None
@@ -80,16 +82,11 @@ class Tuned:
         return problem.u
 
     def _assemble_matrix(self) -> None:
-        problem, direct = self._problem, self._is_plain_direct()
-        if not (direct and self._symmetric and self._symmetric.promising):
-            problem.A.zeroEntries()
-            petsc.assemble_matrix(problem.A, problem.a, bcs=problem.bcs)
-            problem.A.assemble()
-        if direct and self._symmetric is None:
-            self._symmetric = SymmetricSystem(problem)
-        self._factorised = bool(direct and self._symmetric and self._symmetric.promising)
-        if self._symmetric and self._factorised:
-            self._symmetric.assemble()
+        self._assembler.assemble(self._problem.bcs)
+        self._factorised = False
+        if self._assembler.matrix is not None and self._is_plain_direct():
+            self._symmetric = self._symmetric or SymmetricSystem(self._assembler.matrix)
+            self._factorised = self._symmetric.factorise()
 
     def _assemble_load(self) -> None:
         problem = self._problem
@@ -108,11 +105,10 @@ class Tuned:
             condition.set(problem.b.array_w)
 
     def _is_plain_direct(self) -> bool:
-        """Whether the problem's own solver is a factorisation of a real matrix on one rank, and no more."""
+        """Whether the problem's own solver is a factorisation of a real matrix, and no more."""
         solver, matrix = self._problem.solver, self._problem.A
         return (
             self._load.dtype == np.float64
-            and matrix.getType() == "seqaij"
             and solver.getType() == "preonly"
             and solver.getPC().getType() in ("lu", "cholesky")
             and solver.getOperators() == (matrix, matrix)
