@@ -1,6 +1,6 @@
 """The runner: speed-up and balance over MPI ranks, the cost of the journal, and memory for large fields.
 
-    ./run python benchmarks/solves.py [speedup balance journal memory costs]
+    ./run python benchmarks/solves.py [speedup balance journal memory costs more]
 
 Every case runs in processes of its own, started by mpirun.
 """
@@ -19,10 +19,12 @@ import numpy as np
 
 # MPICH then treats each rank as a node of its own, and sends everything through the network layer.
 APART = {"MPIR_CVAR_NOLOCAL": "1"}
+PAPER = {"method": {"anchors": 5, "order": 2, "nodes": 7}}
 
 
-def response(x):
-    return np.exp(0.3 * x @ (1 / np.arange(1, len(x) + 1))) + np.sin(x[0] * x[1])
+def response(x, rough=False):
+    """If `rough`, polynomials stall, and the adaptive plan spends time of its own on kernel fits."""
+    return 1 / (1 + np.exp(0.3 * x @ (1 / np.arange(1, len(x) + 1)))) + rough * np.sin(x[0] * x[1])
 
 
 def sleep(seconds):
@@ -39,16 +41,16 @@ def compute(seconds):
 class Timed:
     """A model whose solves take from `shortest` to `longest` seconds, by their point."""
 
-    def __init__(self, shortest=0.0, longest=None, busy=False, values=0):
+    def __init__(self, shortest=0.0, longest=None, busy=False, values=0, rough=False):
         self.range, self.wait = (shortest, longest or shortest), compute if busy else sleep
-        self.grid = np.linspace(0, 1, values)
+        self.grid, self.rough = np.linspace(0, 1, values), rough
         self.seconds = 0.0
 
     def __call__(self, x):
         start = time.perf_counter()
         if self.range[1]:
             self.wait(np.interp(zlib.crc32(x.tobytes()), (0, 2**32), self.range))
-        result = np.exp(0.3 * x[0] * self.grid) * response(x) if len(self.grid) else response(x)
+        result = response(x, self.rough) * (np.exp(0.3 * x[0] * self.grid) if len(self.grid) else 1)
         self.seconds += time.perf_counter() - start
         return result
 
@@ -78,9 +80,8 @@ def job(model, fit=None, scatter=None, store=None):
 
     comm, laws, timed = MPI.COMM_WORLD, [stats.norm()] * 5, Timed(**model)
     common = {"rng": 0, "comm": comm, "store": store, "progress": False}
-    uqplug.fit(
-        response, laws, budget=60, rng=0, comm=comm, progress=False
-    )  # imports and compiled loops are not the build's
+    if fit:  # imports and compiled loops are not the build's
+        uqplug.fit(lambda x: response(x, timed.rough), laws, budget=100, rng=0, comm=comm, progress=False)
     start_memory = peak_megabytes()
     start, start_cpu = time.perf_counter(), time.process_time()
     if scatter:
@@ -110,45 +111,50 @@ def measure(ranks, env=None, journal=False, **case):
 
 
 def row(what, ours, beside, target=""):
-    print(f"{what:<62}{ours:<14}{beside:<34}{target}", flush=True)
+    print(f"{what:<66}{ours:<14}{beside:<36}{target}", flush=True)
 
 
-def speedup():
-    case = {"model": {"shortest": 0.05, "busy": True}, "fit": {"budget": 200}}
+def speedup(rough=False):
+    case = {"model": {"shortest": 0.05, "busy": True, "rough": rough}, "fit": {"budget": 200}}
     one, two = (measure(ranks, **case)["wall"] for ranks in (1, 2))
-    row(
-        "2 ranks, adaptive plan, 200 solves of 50 ms", f"{one / two:.2f} times", f"1 rank: {one:.1f} s", "1.8"
-    )
+    what = f"2 ranks, 200 solves of 50 ms, adaptive plan{', rough model' * rough}"
+    row(what, f"{one / two:.2f} times", f"1 rank: {one:.1f} s", "1.8")
+
+
+def efficiency(name, fit, env=None, rough=False):
+    run = measure(16, env, model={"shortest": 0.02, "longest": 0.2, "rough": rough}, fit=fit)
+    ideal = sum(run["solving"]) / 16
+    what = f"16 ranks, {run['count']} sleeps of 20-200 ms, {name}"
+    row(what, f"{ideal / run['wall']:.1%}", f"ideal {ideal:.1f} s; rank 0's CPU {run['cpu'][0]:.1f} s", "85%")
 
 
 def balance():
-    paper = {"method": {"anchors": 5, "order": 2, "nodes": 7}}
-    for name, fit, env in [
-        ("the paper's plan", paper, None),
-        ("the same, as 16 nodes", paper, APART),
-        ("adaptive, batch=500", {"budget": 2000, "batch": 500}, None),
-        ("adaptive, default batches", {"budget": 2000}, None),
-    ]:
-        run = measure(16, env, model={"shortest": 0.02, "longest": 0.2}, fit=fit)
-        ideal = sum(run["solving"]) / 16
-        what = f"16 ranks, {run['count']} sleeps of 20-200 ms, {name}"
-        row(what, f"{ideal / run['wall']:.1%}", f"solve time / 16: {ideal:.1f} s", "85%")
+    efficiency("the paper's plan", PAPER)
+    efficiency("adaptive plan", {"budget": 2000})
+
+
+def more():
+    """The cases that the default run leaves out, to stay short."""
+    speedup(rough=True)
+    efficiency("the paper's plan, as 16 nodes", PAPER, APART)
+    efficiency("adaptive, batch=160", {"budget": 2000, "batch": 160})
+    efficiency("adaptive, rough model", {"budget": 2000}, rough=True)
+    memory(kept=False)
 
 
 def journal():
     for name, values in [("a number", 0), ("4225 values", 4225)]:
-        case = {"model": {"shortest": 0.02, "values": values}, "scatter": (300, 50)}
+        case = {"model": {"shortest": 0.02, "values": values}, "scatter": (250, 50)}
         without, with_it = (measure(1, journal=kept, **case)["wall"] for kept in (False, True))
-        what = f"Journal, 300 solves of 20 ms, {name}"
+        what = f"Journal, 250 solves of 20 ms, {name}"
         row(what, f"{with_it / without - 1:+.1%}", f"no journal: {without:.2f} s", "under 5%")
 
 
-def memory():
-    for name, kept in [("journal", True), ("no journal", False)]:
-        run = measure(2, journal=kept, model={"values": 250_000}, fit={"budget": 400})
-        for rank in (0, 1):
-            what = f"Peak memory, 400 solves of 250,000 values, {name}, rank {rank}"
-            row(what, f"{run['peak'][rank]:.0f} MB", f"{run['start'][rank]:.0f} MB before; all values 763 MB")
+def memory(kept=True):
+    run = measure(2, journal=kept, model={"values": 250_000}, fit={"budget": 400})
+    for rank in (0, 1):
+        what = f"Peak memory of rank {rank}, 400 solves of 250,000 values{', no journal' * (not kept)}"
+        row(what, f"{run['peak'][rank]:.0f} MB", f"at start {run['start'][rank]:.0f} MB; values 763 MB")
 
 
 def costs():
@@ -171,6 +177,6 @@ if __name__ == "__main__":
         job(**json.loads(sys.argv[2]))
     else:
         row("", "uqplug", "beside it", "target")
-        for case in (speedup, balance, journal, memory, costs):
-            if case.__name__ in sys.argv[1:] or not sys.argv[1:]:
-                case()
+        cases = {case.__name__: case for case in (speedup, balance, journal, memory, costs, more)}
+        for name in sys.argv[1:] or list(cases)[:-1]:
+            cases[name]()
