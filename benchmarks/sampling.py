@@ -62,34 +62,41 @@ def describe(surrogate):
 
 def usual():
     from attach import DIRECT_SOLVERS, direct, medians, reused_problem
-
     from uqplug.models.poisson import Poisson
 
     solve = min(medians([reused_problem(64, direct(*each)) for each in DIRECT_SOLVERS], np.zeros(20))) / 1e3
-    default = uqplug.fit(Poisson(), budget=400, rng=0)["u"]
-    paper = uqplug.fit(Poisson(), method=uqplug.CVTHDMR(), rng=0)["u"]
+    default = uqplug.fit(Poisson(), budget=400, rng=0, progress=False)["u"]
+    paper = uqplug.fit(Poisson(), method=uqplug.CVTHDMR(), rng=0, progress=False)["u"]
     print(f"A reused LinearProblem with its best direct solver takes {1e3 * solve:.2f} ms a sample.")
-    print(f"{'':50}{'us a sample':>12}{'faster':>8}{'MB':>6}{'2 ranks':>9}{'(by processor time)':>21}")
+    print("Times are on the clock, and in brackets of the busiest processor.")
+    row("", "us a sample", "times faster", "MB", "2 ranks")
     for what, surrogate, quantiles in [
         ("mean and deviation", default, ()),
         ("mean and deviation", paper, ()),
         ("and three quantiles", default, QUANTILES),
     ]:
-        (one, busy, megabytes), (two, less_busy, _) = (measure(surrogate, n, quantiles) for n in (1, 2))
-        cells = f"{1e6 * one / SAMPLES:12.2f}{solve * SAMPLES / one:8.0f}{megabytes:6.0f}{one / two:9.2f}"
-        print(f"{f'{what}: {describe(surrogate)}':50}{cells}{busy / less_busy:21.2f}", flush=True)
-    print(f"{'target, for mean and deviation':50}{'':12}{500:8}{1000:6}{1.8:9}")
+        one, two = (np.array(measure(surrogate, ranks, quantiles)) for ranks in (1, 2))
+        each = one[:2] / SAMPLES
+        cells = [
+            "{:.2f} ({:.2f})".format(*1e6 * each),
+            "{:.0f} ({:.0f})".format(*solve / each),
+            f"{one[2]:.0f}",
+        ]
+        row(f"{what}: {describe(surrogate)}", *cells, "{:.2f} ({:.2f})".format(*(one / two)))
+    row("target, for mean and deviation", "", 500, 1000, 1.8)
+
+
+def row(label, *cells):
+    print(f"{label:42}" + "".join(f"{cell:>15}" for cell in cells), flush=True)
 
 
 def large():
     from uqplug.models.poisson import Poisson
 
-    surrogate = uqplug.fit(Poisson(cells=316), budget=150, rng=0)["u"]
+    surrogate = uqplug.fit(Poisson(cells=316), budget=150, rng=0, progress=False)["u"]
     seconds, processor, megabytes = measure(surrogate, 2, QUANTILES)
     print(f"{surrogate.output.size:,} values ({describe(surrogate)}), three quantiles, 2 ranks:")
-    print(
-        f"{seconds:.0f} s ({processor:.0f} s of each processor) and {megabytes:.0f} MB in all; target 2000 MB."
-    )
+    print(f"{seconds:.0f} s ({processor:.0f} s a processor), {megabytes:.0f} MB in all; target 2000 MB.")
 
 
 if __name__ == "__main__":

@@ -18,9 +18,9 @@ use_peers()
 from SALib.analyze import sobol as salib_analysis  # noqa: E402
 from SALib.sample import sobol as salib_sample  # noqa: E402
 from threadpoolctl import threadpool_limits  # noqa: E402
+from uqplug.models.poisson import Poisson  # noqa: E402
 
 import uqplug  # noqa: E402
-from uqplug.models.poisson import Poisson  # noqa: E402
 
 VALUES, SEEDS, NODES, TARGET = 16, 3, 12, 5
 MOST_ROWS = 2**17
@@ -86,16 +86,20 @@ def compare(name, surrogate):
         their_error, their_seconds = score(
             lambda seed, rows=rows: salib(output, columns, p, rows, seed), true
         )
-    print(
-        f"{name:18}{error:10.1e}{seconds:9.2f}{rows:12}{their_error:10.1e}{their_seconds:9.1f}{their_seconds / seconds:8.0f}{TARGET:8}"
-    )
+    theirs = [f"{their_error:.1e}", f"{their_seconds:.0f}", rows, f"{their_seconds / seconds:.0f}", TARGET]
+    row(name, f"{error:.1e}", f"{seconds:.2f}", *theirs)
+
+
+def row(label, *cells):
+    print(f"{label:18}" + "".join(f"{cell:>12}" for cell in cells), flush=True)
 
 
 if __name__ == "__main__":
     with threadpool_limits(1):
-        print(f"{'':18}{'uqplug':>19}{'SALib':>31}")
-        print(
-            f"{'surrogate':18}{'RMS error':>10}{'seconds':>9}{'rows':>12}{'RMS error':>10}{'seconds':>9}{'ratio':>8}{'target':>8}"
-        )
-        compare("default fit", uqplug.fit(Poisson(), budget=400, rng=0)["u"])
-        compare("the paper's plan", uqplug.fit(Poisson(), method=uqplug.CVTHDMR(), rng=0)["u"])
+        row("", "uqplug", "", "SALib")
+        row("surrogate", "RMS error", "seconds", "RMS error", "seconds", "rows", "ratio", "target")
+        for name, options in {
+            "default fit": {"budget": 400},
+            "the paper's plan": {"method": uqplug.CVTHDMR()},
+        }.items():
+            compare(name, uqplug.fit(Poisson(), rng=0, progress=False, **options)["u"])

@@ -22,7 +22,7 @@ from scipy import stats
 
 import uqplug
 from uqplug import CVTHDMR, InputError, monte_carlo
-from uqplug.analysis import tally
+from uqplug.analysis import distributions
 from uqplug.analysis.display import plus_minus
 from uqplug.coding import LOGARITHM, PLAIN, SCALE_AND_SHAPE, Coding
 from uqplug.plan import Failure
@@ -51,17 +51,17 @@ def test_a_number_answers_for_any_level_and_threshold():
     )
     assert mc.quantile_interval(1 - 1e-7)[1] == np.inf
     density, edges = mc.histogram()
-    assert_allclose(density * np.diff(edges), np.diff(law.cdf(edges)), atol=1e-4)
+    assert_allclose(density * np.diff(edges), np.diff(law.cdf(edges)), atol=3e-4)
 
 
 def test_more_samples_than_are_kept_give_the_same_distribution(monkeypatch):
     surrogate = black_box(lambda x: np.maximum(x, 0), [NORMAL])
-    whole = monte_carlo(surrogate, n=2**18, rng=0)
-    monkeypatch.setattr(tally, "KEPT_SAMPLES", 2**13)
-    thinned = monte_carlo(surrogate, n=2**18, rng=0)
-    assert len(pickle.dumps(thinned)) < len(pickle.dumps(whole)) / 20
-    assert_allclose(thinned.quantile([0.3, 0.9, 0.9999]), whole.quantile([0.3, 0.9, 0.9999]), atol=5e-3)
-    assert_allclose(thinned.exceedance([0.0, 3.5]), whole.exceedance([0.0, 3.5]), rtol=1e-2)
+    thinned = monte_carlo(surrogate, n=2**20, rng=0)
+    monkeypatch.setattr(distributions, "_KEPT_SAMPLES", 2**20)
+    whole = monte_carlo(surrogate, n=2**20, rng=0)
+    assert len(pickle.dumps(thinned)) < len(pickle.dumps(whole)) / 8
+    assert_allclose(thinned.quantile([0.3, 0.9, 0.9999]), whole.quantile([0.3, 0.9, 0.9999]), atol=1e-3)
+    assert_allclose(thinned.exceedance([0.0, 3.5]), whole.exceedance([0.0, 3.5]), rtol=1e-3)
 
 
 def test_a_log_normal_field_has_its_analytic_statistics():

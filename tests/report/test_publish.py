@@ -155,7 +155,8 @@ def test_the_report_opens_in_a_browser(awkward, tmp_path):
     # The report allows no script, so a frame around it says what the browser made of it.
     (tmp_path / "frame.html").write_text(
         f'<iframe src="{report.as_uri()}" width=1200 onload="const d = this.contentDocument;'
-        "document.body.textContent = JSON.stringify({title: d.title, images: [...d.images].map(i => i.naturalWidth),"
+        "document.body.textContent = JSON.stringify({title: d.title,"
+        "images: [...d.images].map(i => i.naturalWidth),"
         'first: d.querySelector(`section`).id, overflow: d.documentElement.scrollWidth - 1200})"></iframe>'
     )
     dom = launch.run(

@@ -68,14 +68,14 @@ class Applied:
             self.layout = Layout.of(
                 {name: rows[0] for name, rows in results.items()} if named else results[0]
             )
-        parts = []
+        parts: list[Floats] = []
         for entry, shape in self.layout.entries.items():
             rows = np.asarray(results[entry] if named else results)
             if rows.shape != (count, *shape):
                 raise ValueError
             rows = rows.reshape(count, -1)
             parts += [rows.real, rows.imag] if entry in self.layout.complex_entries else [rows]
-        return np.hstack(parts, dtype=float)
+        return np.hstack(parts, dtype=np.float64)
 
 
 def derive(surrogate: Surrogate, function: Function, vectorized: bool = False) -> Surrogate:

@@ -11,7 +11,7 @@ from uqplug.analysis.readout import Readout, Singles
 from uqplug.arrays import Floats, Ints
 from uqplug.errors import InputError
 
-KEPT_SAMPLES = 2**21
+_KEPT_SAMPLES = 2**12  # of a replicate
 _BRACKET = np.array([-3.5, -1.2, 0, 1.2, 3.5])  # standard errors of a pilot's quantile
 
 
@@ -21,9 +21,13 @@ def level_range(level: float, n: int) -> Floats:
     return np.clip([level - margin, level, level + margin], 0, 1)
 
 
-def thin(samples: Floats, most: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """At most `most` of the samples, and how many each stands for. The tails are kept in finer steps."""
+def thin(samples: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """Some of the samples, and how many each stands for: enough to add little to their sampling error.
+
+    The tails are kept in finer steps.
+    """
     count = len(samples)
+    most = max(_KEPT_SAMPLES, int(8 * np.sqrt(count)))
     if count <= most:
         return samples, np.ones(count)
     shares = expit(np.linspace(-1, 1, most - 1) * np.log(count))

@@ -11,7 +11,7 @@ from uqplug.output import Output
 from uqplug.samples import BLOCK_VALUES
 from uqplug.scatter import FARTHEST_SCORE
 
-_FAR_SHARE = 0.01  # of the variance
+_FAR_SHARE = 0.1  # of the variance
 _TRUE_POLYNOMIAL = 1e-7  # an error that only a model that is itself a polynomial leaves
 
 
@@ -29,12 +29,14 @@ class Orthonormal:
         self.output, self.expansion = output, output.predictor
         self._metric = metric(output.coding.basis, None if output.space is None else output.space.mass)
         self.coefficients, self.variances = self._project(np.inf)
-        near, near_variances = self._project(FARTHEST_SCORE)
-        # A polynomial in a heavy-tailed variable may owe its variance to tails that no solve has seen.
-        far = near_variances.sum() < (1 - _FAR_SHARE) * self.variances.sum()
-        self.truncated = bool(far and not output.error < _TRUE_POLYNOMIAL)
-        if self.truncated:
-            self.coefficients, self.variances = near, near_variances
+        self._checked = self.variances  # those that the held-out solves can vouch for
+        self.truncated = False
+        if not output.error < _TRUE_POLYNOMIAL:
+            # A polynomial in a heavy-tailed variable may owe its variance to tails that no solve has seen.
+            near, self._checked = self._project(FARTHEST_SCORE)
+            self.truncated = bool(self._checked.sum() < (1 - _FAR_SHARE) * self.variances.sum())
+            if self.truncated:
+                self.coefficients, self.variances = near, self._checked
 
     def parts(self, owners: Ints) -> Parts:
         """With input i counted as the input or group numbered `owners[i]`."""
@@ -43,17 +45,27 @@ class Orthonormal:
         active[owners[inputs], terms] = 1
         orders = active.sum(axis=0)
         sums = sparse.csr_array(np.vstack([active * (orders == 1), active, active / orders]))
-        pairs = (active * (orders == 2) * self.variances) @ active.T
-        np.fill_diagonal(pairs, 0)
+        paired, variance = active * (orders == 2), self.variances.sum()
+        doubts = self.variances / (variance or 1.0) - self._checked / (self._checked.sum() or 1.0)
+        variance_map, maps = self._maps(sums)
+        return Parts(
+            variance,
+            (sums @ self.variances).reshape(3, -1),
+            (paired * self.variances) @ paired.T,
+            variance_map,
+            maps.reshape(3, -1, len(variance_map)),
+            abs(sums @ doubts).reshape(3, -1),
+            abs((paired * doubts) @ paired.T),
+        )
+
+    def _maps(self, sums: sparse.csr_array) -> tuple[Floats, Floats]:
+        """Each value's variance, and these sums of its terms' variances."""
         basis, size = self.output.coding.basis, self.output.size
-        variance_map, maps = np.empty(size), np.empty((3 * len(active), size))
-        for block in blocks(size, BLOCK_VALUES // (len(orders) + 1)):
-            squares = (
-                self.coefficients[:, block] if basis is None else self.coefficients @ basis[:, block]
-            ) ** 2
-            variance_map[block], maps[:, block] = squares.sum(axis=0), sums @ squares
-        effects = (sums @ self.variances).reshape(3, -1)
-        return Parts(self.variances.sum(), effects, pairs, variance_map, maps.reshape(3, -1, size))
+        variance_map, maps = np.empty(size), np.empty((sums.shape[0], size))
+        for block in blocks(size, BLOCK_VALUES // (len(self.variances) + 1)):
+            values = self.coefficients[:, block] if basis is None else self.coefficients @ basis[:, block]
+            variance_map[block], maps[:, block] = np.sum(values**2, axis=0), sums @ values**2
+        return variance_map, maps
 
     def _project(self, reach: float) -> tuple[Floats, Floats]:
         """All terms' coefficients but the constant's, and their variances, within this many normal scores."""

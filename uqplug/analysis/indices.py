@@ -22,11 +22,11 @@ class Parts:
 
     variance: float
     effects: Floats  # (3, P): first-order, total and Shapley
-    pairs: Floats  # (P, P)
+    pairs: Floats  # (P, P); its diagonal is not used
     variance_map: Floats  # (m,)
     effect_maps: Floats  # (3, P, m)
-    effect_margins: Floats | None = None  # half the 95% sampling intervals of the indices; None if exact
-    pair_margins: Floats | None = None
+    effect_margins: Floats  # of the indices: their sampling error, or what they owe to unchecked tails
+    pair_margins: Floats
 
 
 def shares(effects: Floats, variance: Any) -> Floats:
@@ -112,7 +112,7 @@ class SobolIndices(_Effects, Tabular):
 
     name: str
     second_order: Floats  # (P, P), symmetric with a zero diagonal: what a pair adds to its first orders
-    _pair_margins: Floats | float
+    _pair_margins: Floats
     maps: SobolMaps
     n: int | None  # rows of the sampling design; None if the indices are exact for the surrogate
     notes: tuple[str, ...] = ()

@@ -31,7 +31,7 @@ class LinearForm:
     basis: Floats | None  # (k, m); None for the identity
     mass: Any  # the values' inner product; None for the Euclidean one
     width: int  # k
-    loss: Floats | float = 0.0  # each value's RMS error from this form
+    loss: Floats  # (m,): each value's RMS error from this form
 
     @classmethod
     def of(cls, output: Output, inputs: Inputs, seed: int) -> "LinearForm":
@@ -40,7 +40,8 @@ class LinearForm:
             return _regression(output, Scatter(inputs, rng), mass)
         readout = Readout.of(features(output, inputs.sample(_PILOT, rng)), output.coding)
         basis = None if readout.basis is None else readout.basis * readout.gain / readout.spread[:, None]
-        return cls(lambda points: features(output, points) - readout.centre, basis, mass, len(readout.centre))
+        centre, loss = readout.centre, np.zeros(output.size)
+        return cls(lambda points: features(output, points) - centre, basis, mass, len(centre), loss)
 
 
 def metric(basis: Floats | None, mass: Any) -> Any:
@@ -68,7 +69,8 @@ def _regression(output: Output, scatter: Scatter, mass: Any) -> LinearForm:
         values *= np.sqrt(weights)[:, None]
         return values, first + mean
 
-    candidates = np.random.default_rng(0).permutation(np.flatnonzero(output.coding.basis.any(axis=0)))  # type: ignore[union-attr]
+    assert output.coding.basis is not None
+    candidates = np.random.default_rng(0).permutation(np.flatnonzero(output.coding.basis.any(axis=0)))
     candidates = candidates[:_CANDIDATES] if len(candidates) else np.zeros(1, int)
     tolerance = np.clip(np.nan_to_num(output.error) / 3, _FINEST, _COARSEST)
     chosen = candidates[_skeleton(deviations(candidates)[0], tolerance)]

@@ -23,9 +23,9 @@ _FEWEST_ROWS = 2**9
 _EFFECTIVE_SHARE = 0.8  # of the rows, once weighted
 
 
-def default_rows(players: int) -> int:
-    """A power of 2 that takes about a million evaluations."""
-    return max(2 ** round(np.log2(_EVALUATIONS / (3 * players + 1))), _FEWEST_ROWS)
+def default_rows(players: int, portion: float = 1) -> int:
+    """A power of 2 that takes about this portion of a million evaluations."""
+    return max(2 ** round(np.log2(portion * _EVALUATIONS / (3 * players + 1))), _FEWEST_ROWS)
 
 
 @dataclass(eq=False)
@@ -37,37 +37,32 @@ class _Sums:
     products: Floats  # (3 P + 1, k, k), of the features; (3 P + 1, k) if they are the values
 
 
-def sampled_parts(form: LinearForm, design: Design, owners: Ints, team: Team) -> Parts:
+def sampled_parts(form: LinearForm, design: Design, team: Team, owners: Ints) -> Parts:
     """With input i counted as the input or group numbered `owners[i]`."""
     sampler = _Sampler(form, design, owners)
-    total, squares, pair_squares, crossed, pairs_crossed = sampler.start(), 0.0, 0.0, 0.0, 0.0
+    total, effects, pairs = sampler.start(), [], []
     for sums in in_order(team, design.replicates, sampler.replicate):
-        total.effects += sums.effects
-        total.pairs += sums.pairs
         total.products += sums.products
-        squares, crossed = squares + sums.effects**2, crossed + sums.effects * sums.effects[-1]
-        pair_squares, pairs_crossed = (
-            pair_squares + sums.pairs**2,
-            pairs_crossed + sums.pairs * sums.effects[-1],
-        )
-    variance, count = total.effects[-1] or 1.0, design.replicates
-
-    def margins(sums: Floats, squared: Floats, with_variance: Floats) -> Floats:
-        """Of the ratios to the variance, by the delta method."""
-        ratio = sums / variance
-        scatter = squared - 2 * ratio * with_variance + ratio**2 * squares[-1]
-        return student(count - 1) * np.sqrt(scatter.clip(0) * count / (count - 1)) / variance
-
-    maps = _pointwise(total.products, form.basis) / design.n
+        effects.append(sums.effects / design.n)
+        pairs.append(sums.pairs / design.n)
+    by_replicate = np.array(effects)
+    variances, maps = by_replicate[:, -1], _pointwise(total.products, form.basis) / design.n
     return Parts(
-        total.effects[-1] / design.n,
-        total.effects[:-1].reshape(3, -1) / design.n,
-        total.pairs / design.n,
+        variances.sum(),
+        by_replicate[:, :-1].sum(axis=0).reshape(3, -1),
+        np.sum(pairs, axis=0),
         maps[-1],
         maps[:-1].reshape(3, -1, maps.shape[1]),
-        margins(total.effects, squares, crossed)[:-1].reshape(3, -1),
-        margins(total.pairs, pair_squares, pairs_crossed),
+        _margins(by_replicate[:, :-1], variances).reshape(3, -1),
+        _margins(np.array(pairs), variances),
     )
+
+
+def _margins(parts: Floats, variances: Floats) -> Floats:
+    """Half the 95% intervals of the ratios of sums over the replicates, by the delta method."""
+    count, variance = len(variances), variances.sum() or 1.0
+    residuals = parts - np.multiply.outer(variances, parts.sum(axis=0) / variance)
+    return student(count - 1) * np.sqrt(count) * np.std(residuals / variance, axis=0, ddof=1)
 
 
 class _Sampler:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uqplug.arrays import Bools, Floats, blocks
-from uqplug.coding import LOGARITHM, SCALE_AND_SHAPE, Coding
+from uqplug.coding import SCALE_AND_SHAPE, Coding
 from uqplug.output import Output
 
 Singles = NDArray[np.float32]
@@ -59,17 +59,17 @@ class Readout:
         """Centred and scaled by the features of some samples, (n, k)."""
         centre = np.median(pilot, axis=0)
         spread = np.abs(pilot - centre).max(axis=0)
-        if coding is None or coding.basis is None:
-            spread = np.where(spread > 0, spread, np.where(centre != 0, abs(centre), 1.0))
-            return cls(centre, spread, None, centre, spread, np.zeros(len(centre), bool))
         spread[spread == 0] = spread.max() or 1.0
+        if coding is None or coding.basis is None:
+            return cls(centre, spread, None, centre, spread, np.zeros(len(centre), bool))
         if coding.kind == SCALE_AND_SHAPE:
+            assert coding.fixed is not None
             basis = np.vstack([coding.basis, coding.offset])
             origin = coding.fixed + centre @ basis
         else:
             basis, origin = coding.basis, coding.decode(centre[None])[0]
         basis = basis * spread[:, None]
-        curved = coding.signs != 0 if coding.kind == LOGARITHM else np.zeros(len(origin), bool)
+        curved = np.zeros(len(origin), bool) if coding.signs is None else coding.signs != 0
         reach = np.abs(basis).sum(axis=0)
         reach[curved | (reach == 0)] = 1
         basis /= reach

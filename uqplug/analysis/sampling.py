@@ -15,7 +15,7 @@ from uqplug.samples import BLOCK_VALUES
 from uqplug.solves import Team
 
 MAX_SAMPLES = 10**10
-_LARGEST_REPLICATE = 2**16
+_USUAL_REPLICATE, _MOST_REPLICATES = 2**16, 256
 _MOST_ROWS = 2**12
 _HALF_STEP = 2.0**-31  # Sobol points lie on a grid that includes 0, whose quantile is infinite
 
@@ -34,7 +34,7 @@ class Design:
 
     @property
     def replicates(self) -> int:
-        return min(self.n, max(self.fewest_replicates, -(-self.n // _LARGEST_REPLICATE)))
+        return min(max(self.fewest_replicates, self.n // _USUAL_REPLICATE), _MOST_REPLICATES, self.n)
 
     def size(self, replicate: int) -> int:
         return self.n // self.replicates + (replicate < self.n % self.replicates)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -60,18 +61,17 @@ def sobol(
 
 
 def _indices(surrogate: Surrogate, name: str, rows: int | None, seed: int, team: Team) -> SobolIndices:
-    output, inputs, notes = surrogate.outputs[name], surrogate.inputs, ()
-    parts_of: Callable[[Ints], Parts]
+    output, inputs = surrogate.outputs[name], surrogate.inputs
     with team.together():
         typical = output(inputs.ppf(np.full((1, len(inputs)), 0.5)))[0]
         form = Orthonormal(output) if has_exact_parts(output) else LinearForm.of(output, inputs, seed)
+    parts_of: Callable[[Ints], Parts]
     if isinstance(form, Orthonormal):
-        parts_of, rows, loss = form.parts, None, 0.0
-        notes = (_TRUNCATED.format(name=name),) * form.truncated
+        parts_of, rows, loss = form.parts, None, np.zeros(output.size)
+        notes = [_TRUNCATED.format(name=name)] * form.truncated
     else:
-        rows, loss = rows or default_rows(len(inputs)), form.loss
-        design = Design(inputs, rows, seed, _REPLICATES, copies=2)
-        parts_of = lambda owners: sampled_parts(form, design, owners, team)  # noqa: E731
+        rows, loss, notes = rows or default_rows(len(inputs)), form.loss, []
+        parts_of = partial(sampled_parts, form, Design(inputs, rows, seed, _REPLICATES, copies=2), team)
 
     def indices(names: tuple[str, ...], owners: Ints) -> SobolIndices:
         found = _assemble(output, names, parts_of(owners), typical, loss, rows)
@@ -86,14 +86,14 @@ def _assemble(
     names: tuple[str, ...],
     parts: Parts,
     typical: Floats,
-    loss: Floats | float,
+    loss: Floats,
     rows: int | None,
 ) -> SobolIndices:
     accuracy, std = Accuracy(output.held_out), np.sqrt(parts.variance_map.clip(0))
     std[accuracy.constant(typical, std)] = 0
     variance = float(parts.variance) if std.any() else 0.0
     indices = shares(parts.effects, variance)
-    margins = np.zeros_like(indices) if parts.effect_margins is None or not variance else parts.effect_margins
+    margins = parts.effect_margins * bool(variance)
     interactions = indices[1] - indices[0]
     pairs = (parts.pairs / (variance or np.inf)).clip(0, np.minimum.outer(interactions, interactions))
     np.fill_diagonal(pairs, 0)
@@ -106,7 +106,7 @@ def _assemble(
         errors.reshape(output.shape),
     )
     error = np.nan_to_num(output.error) + np.linalg.norm(loss) / np.linalg.norm(std) if variance else 0.0
-    pair_margins = parts.pair_margins if parts.pair_margins is not None and variance else 0.0
+    pair_margins = parts.pair_margins * bool(variance)
     return SobolIndices(
         names, variance, indices, margins, error, output.name, pairs, pair_margins, maps, rows
     )

@@ -175,9 +175,10 @@ class Statistics(Tabular):
         threshold = check_threshold(threshold)
         shift = self._accuracy.shift(np.full(len(mean), threshold), mean, std)
         fewest, count, most = self._distribution.counts(threshold, shift)
-        chances = np.array([1 - _highest(self.n - fewest, self.n), np.maximum(count, 1) / self.n])
-        chances = np.vstack([chances, _highest(most, self.n)])
-        return chances if self.constant else np.where(std > 0, chances, mean > threshold)
+        low, high = 1 - _highest(self.n - fewest, self.n), _highest(most, self.n)
+        fixed = (std == 0) & (not self.constant)
+        value = np.where(fixed, mean > threshold, np.maximum(count, 1) / self.n)
+        return np.array([np.minimum(low, value), value, np.maximum(high, value)])
 
     def _shaped(self, values: Floats) -> Any:
         return values.reshape(self.shape).copy() if self.shape else float(values[0])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from uqplug.analysis.accuracy import Accuracy, student
-from uqplug.analysis.distributions import KEPT_SAMPLES, Cuts, Ordered, Tabulated, thin
+from uqplug.analysis.distributions import Cuts, Ordered, Tabulated, thin
 from uqplug.analysis.readout import Readout, Singles
 from uqplug.analysis.sampling import Design
 from uqplug.analysis.statistics import Statistics
@@ -82,9 +82,8 @@ class Tally:
             sums.moments[:, 1] = np.einsum("km,km->m", products[:-1], self.readout.basis)
             sums.gram = 0.0
         if sums.kept:
-            most = max(KEPT_SAMPLES // self.design.replicates, 32)
             rng = np.random.default_rng([self.design.seed, replicate, 1])
-            sums.kept = list(thin(np.concatenate(sums.kept), most, rng))
+            sums.kept = list(thin(np.concatenate(sums.kept), rng))
         return sums
 
     def merge(self, sums: Sums, replicate: int) -> None:

@@ -81,7 +81,7 @@ def _pictures(result: Any) -> Iterator[Picture]:
         return
     yield picture("Sobol indices", partial(plots.plot_sobol, result))
     if result.observed is not None:
-        draw = partial(plots.plot_agreement, result.observed, result.predicted, f"observed {result.output}")
+        draw = partial(plots.plot_agreement, result.observed, result.predicted, "observed")
         yield picture("Each row, predicted from the others", draw)
     order = np.argsort(-result.first_order)[:_MAIN_EFFECTS]
     for inputs in [(i,) for i in order if result.first_order[i] >= _NOTABLE / 10] + _pairs(result)[:_PAIRS]:

@@ -1,6 +1,6 @@
 """Pictures of a field's values on its mesh."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -62,7 +62,11 @@ def paint(ax: Any, part: FieldPart, view: View, values: Floats, cmap: str) -> An
             faces[:, :3] *= 0.6 + 0.4 * view.light[:, None]
         ax.add_collection(
             PolyCollection(
-                view.points[view.faces], facecolors=faces, linewidths=0, antialiaseds=False, rasterized=True
+                cast(Any, view.points[view.faces]),
+                facecolors=faces,
+                linewidths=0,
+                antialiaseds=False,
+                rasterized=True,
             )
         )
     ax.margins(0)

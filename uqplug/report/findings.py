@@ -1,6 +1,7 @@
 """Everything that is computed for a study's table, files and report."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from uqplug.analysis import SobolIndices, Statistics, monte_carlo, sobol
 from uqplug.analysis.accuracy import ROUGH_ERROR
 from uqplug.analysis.derived import derive
 from uqplug.analysis.montecarlo import DEFAULT_SAMPLES
+from uqplug.analysis.pickfreeze import default_rows
 from uqplug.analysis.request import Request
 from uqplug.analysis.sampling import sample_count
 from uqplug.arrays import Floats
@@ -17,7 +19,9 @@ from uqplug.surrogate import Surrogate
 
 TRUSTED_ERROR = 0.03
 _SERIOUS_FAILURES = 0.05  # of the inputs' probability
-_FIELD_VALUES = 6 * 10**9  # samples times values, by default: some ten seconds on one core
+# The default effort, which all outputs share.
+_ARRAY_VALUES = 5 * 10**9  # samples times values
+_FULL_OUTPUTS = 10  # more outputs get fewer samples, and fewer rows for their Sobol indices
 _PEAK_VALUES = 3 * 10**8
 _FEWEST_SAMPLES = 2000
 
@@ -35,6 +39,11 @@ class Finding:
     @property
     def output(self) -> Output:
         return self.surrogate.output
+
+    @property
+    def leading(self) -> SobolIndices:
+        """The indices to show first: by groups, unless one group holds all the inputs."""
+        return self.indices.grouped if self.indices.notable_groups() else self.indices
 
     @property
     def error(self) -> float:
@@ -62,21 +71,20 @@ class Findings:
     ) -> "Findings":
         """Collective over `comm`."""
         thresholds, outputs = request.thresholds(surrogate.layout), {}
+        portion, values = min(_FULL_OUTPUTS / len(surrogate.outputs), 1), surrogate.layout.size
+        rows = default_rows(len(surrogate.inputs), portion)
         for name, output in surrogate.outputs.items():
-            single, n = (
-                surrogate[name],
-                _affordable(_FIELD_VALUES, output) if samples is None else sample_count(samples),
-            )
+            n = min(portion * DEFAULT_SAMPLES, _ARRAY_VALUES / values if output.size > 1 else np.inf)
+            n = _round_count(n) if samples is None else sample_count(samples)
             options = {"quantiles": request.levels, "thresholds": thresholds[name], "rng": seed, "comm": comm}
-            number, number_statistics = single, (statistics := monte_carlo(single, n=n, **options))
+            single = number = surrogate[name]
+            statistics = number_statistics = monte_carlo(single, n=n, **options)
             if output.size > 1:
-                number = derive(
-                    single, lambda rows, name=name: {f"max |{name}|": _peak(rows)}, vectorized=True
-                )
+                number = derive(single, partial(_peak, output), vectorized=True)
                 number_statistics = monte_carlo(
-                    number, n=min(n, _affordable(_PEAK_VALUES, output)), **options
+                    number, n=min(n, _round_count(_PEAK_VALUES / values)), **options
                 )
-            indices = sobol(single, rng=seed, comm=comm)
+            indices = sobol(single, n=rows, rng=seed, comm=comm)
             outputs[name] = Finding(single, statistics, indices, number, number_statistics)
         return cls(surrogate, outputs)
 
@@ -119,16 +127,24 @@ class Findings:
 def share(error: float) -> str:
     if np.isnan(error):
         return "unknown"
-    return (
-        f"{100 * error:.0f}%" if error >= 0.1 else f"{100 * error:.2g}%" if error >= 1e-6 else "under 0.0001%"
-    )
+    if error < 1e-6:
+        return "under 0.0001%"
+    return f"{100 * error:.0f}%" if error >= 0.1 else f"{100 * error:.2g}%"
 
 
-def _peak(rows: Floats) -> Floats:
-    rows = rows.reshape(len(rows), -1)
-    return np.maximum(rows.max(axis=1), -rows.min(axis=1))
+def _peak(output: Output, samples: Floats) -> dict[str, Floats]:
+    """Each sample's largest absolute value, or the largest norm of its vectors or tensors."""
+    samples, peaks, start = samples.reshape(len(samples), -1), [], 0
+    parts = [(part.size, part.components) for part in output.space.parts] if output.space else []
+    for size, components in parts or [(output.size, 1)]:
+        values, start = samples[:, start : start + size], start + size
+        if components > 1:
+            values = values.reshape(len(samples), -1, components)
+            peaks.append(np.sqrt(np.einsum("npc,npc->np", values, values).max(axis=1)))
+        else:
+            peaks += [values.max(axis=1), -values.min(axis=1)]
+    return {f"max |{output.name}|": np.max(peaks, axis=0)}
 
 
-def _affordable(values: int, output: Output) -> int:
-    """The default number of samples, or the round number that comes to this many values."""
-    return min(DEFAULT_SAMPLES, max(int(float(f"{values / output.size:.1g}")), _FEWEST_SAMPLES))
+def _round_count(samples: float) -> int:
+    return max(int(float(f"{samples:.1g}")), _FEWEST_SAMPLES)

@@ -37,17 +37,19 @@ class Picture:
 
 def picture(caption: str, draw: Callable[..., Any]) -> Picture:
     """What `draw(ax=...)` draws, whatever the user's matplotlib settings."""
-    from matplotlib import cycler, style
+    from matplotlib import style
     from matplotlib.figure import Figure
 
     image = io.BytesIO()
     with (
-        style.context(["default", _STYLE | {"axes.prop_cycle": cycler(color=_COLOURS)}]),
+        style.context(["default", _STYLE]),
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(_SIZE, layout="constrained")
-        draw(ax=figure.subplots())
+        ax = figure.subplots()
+        ax.set_prop_cycle(color=_COLOURS)
+        draw(ax=ax)
         figure.savefig(
             image, format="svg", dpi=130, metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])
         )

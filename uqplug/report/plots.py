@@ -18,6 +18,14 @@ _BARS = 12
 _CURVES = 6
 _DOTS = 1500
 _SMALLEST_ERROR = 1e-16
+_ABOVE = {
+    "loc": "lower left",
+    "bbox_to_anchor": (0, 1),
+    "frameon": False,
+    "borderaxespad": 0,
+    "handlelength": 1.2,
+    "columnspacing": 1,
+}
 
 
 def plot_convergence(surrogate: Surrogate, ax: Any = None) -> Any:
@@ -37,11 +45,20 @@ def plot_convergence(surrogate: Surrogate, ax: Any = None) -> Any:
 
 
 def plot_validation(surrogate: Surrogate, ax: Any = None) -> Any:
-    """Predicted against solved, at the held-out solves. For a field, at some of its values."""
-    output = surrogate.output
-    if output.held_out is None:
+    """Predicted against solved, at the held-out solves.
+
+    Some of an array's values are shown, each in its own deviations: their different sizes would hide errors.
+    """
+    output, held = surrogate.output, surrogate.output.held_out
+    if held is None:
         raise InputError("This surrogate has no held-out solves to plot. Fit it with validation.")
-    return plot_agreement(output.held_out.solved, output.held_out.predicted, f"solved {output.name}", ax)
+    if output.size == 1:
+        return plot_agreement(held.solved, held.predicted, f"solved {literal(output.name)}", ax)
+    mean = held.weights @ held.solved
+    std = np.sqrt(held.weights @ (held.solved - mean) ** 2)
+    std[std <= 1e-12 * abs(held.solved).max(axis=0)] = np.inf  # a fixed value is drawn at 0
+    solved, predicted = ((each - mean) / std for each in (held.solved, held.predicted))
+    return plot_agreement(solved, predicted, "solved, in deviations from the mean", ax)
 
 
 def plot_agreement(true: Floats, predicted: Floats, label: str, ax: Any = None) -> Any:
@@ -60,7 +77,7 @@ def plot_agreement(true: Floats, predicted: Floats, label: str, ax: Any = None) 
     )
     if low > 0 and high > 100 * low:
         ax.set(xscale="log", yscale="log")
-    ax.set(xlabel=literal(label), ylabel="predicted")
+    ax.set(xlabel=label, ylabel="predicted")
     return ax
 
 
@@ -77,7 +94,7 @@ def plot_distribution(statistics: Statistics, ax: Any = None) -> Any:
         for i, value in enumerate(values):
             ax.axvline(value, color=colour, linestyle=style, linewidth=1.1, label=None if i else label)
     ax.set(xlabel=literal(statistics.name), ylabel="density", yticks=[])
-    ax.legend(frameon=False)
+    ax.legend(ncols=3, **_ABOVE)
     return ax
 
 
@@ -94,7 +111,7 @@ def plot_sobol(indices: Any, ax: Any = None) -> Any:
         ax.hlines(places, interval[0][shown], interval[1][shown], color="black", linewidth=1)
     ax.set_yticks(range(len(shown)), [literal(indices.names[i]) for i in shown])
     ax.set(xlabel="share of the variance", xlim=(0, 1), ylim=(max(len(shown), 3) - 0.4, -0.6))
-    ax.legend(frameon=False, loc="lower right")
+    ax.legend(ncols=2, **_ABOVE)
     return ax
 
 
@@ -104,17 +121,10 @@ def plot_main_effects(
     """A scalar output's mean against each of these inputs' percentiles. See `main_effects`."""
     ax, curves = axes(ax), main_effects(surrogate, names, n=n, rng=0)
     lines = [ax.plot(100 * LEVELS, means)[0] for _, means in curves.values()]
-    ax.set(
-        xlabel="percentile of the input", ylabel=f"mean of {literal(surrogate.output.name)}", xlim=(0, 100)
-    )
-    ax.legend(
-        lines,
-        map(literal, curves),
-        frameon=False,
-        ncols=1 + (len(lines) > 3),
-        columnspacing=1,
-        handlelength=1.2,
-    )
+    label = f"mean of {literal(surrogate.output.name)}"
+    ax.set(xlabel="percentile of the input", ylabel=label, xlim=(0, 100))
+    columns = 3 if max(map(len, curves)) < 9 else 2 if max(map(len, curves)) < 17 else 1
+    ax.legend(lines, map(literal, curves), ncols=columns, **_ABOVE)
     return ax
 
 

@@ -5,10 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from uqplug.analysis.display import Table
-from uqplug.analysis.sampling import block_rows
 from uqplug.inputs import Inputs
 from uqplug.report import plots
 from uqplug.report.findings import Finding, Findings, share
@@ -20,6 +17,7 @@ from uqplug.surrogate import Surrogate
 
 _PICTURED_OUTPUTS = 12  # the others get tables only
 _CURVES = 6
+_NOTABLE = 0.001  # a total index
 _LISTED_MEMBERS = 5  # of a group of inputs with one law
 _LISTED_FAILURES = 50
 
@@ -28,10 +26,8 @@ _LISTED_FAILURES = 50
 class _Section:
     name: str
     kind: str
-    remarks: list[str]
     tables: list[Table]
     pictures: list[Picture]
-    fields: list[Picture]
 
 
 def write_report(findings: Findings, path: Path) -> None:
@@ -105,21 +101,14 @@ def _failures(surrogate: Surrogate) -> Table:
 
 def _section(finding: Finding, pictured: bool) -> _Section:
     output, indices = finding.output, finding.indices
-    kind = (
-        ""
-        if output.size == 1
-        else f"{'a field' if has_mesh(output) else 'an array'} of {output.size:,} values"
-    )
+    kind = f"{'a field' if has_mesh(output) else 'an array'} of {output.size:,} values" * (output.size > 1)
     tables = [replace(finding.statistics.table(), notes=())]
     if not indices.constant:
         if output.size > 1:
             tables.append(replace(finding.number_statistics.table(), notes=()))
         tables.append(replace(indices, notes=()).table())
-    remarks = ["It has no variance, so no input matters."] * indices.constant
-    if not pictured:
-        return _Section(output.name, kind, remarks, tables, [], [])
-    fields = value_pictures(finding)
-    return _Section(output.name, kind, remarks, tables, list(_charts(finding)), list(fields))
+    pictures = [*_charts(finding), *value_pictures(finding)] if pictured else []
+    return _Section(output.name, "no variance" if indices.constant else kind, tables, pictures)
 
 
 def _charts(finding: Finding) -> Iterator[Picture]:
@@ -127,14 +116,10 @@ def _charts(finding: Finding) -> Iterator[Picture]:
     if not number.constant:
         yield picture(f"Distribution of {number.name}", partial(plots.plot_distribution, number))
     over = ", over all its values" * (finding.output.size > 1)
-    yield picture(f"Sobol indices{over}", partial(plots.plot_sobol, indices))
-    if indices.notable_groups():
-        yield picture(
-            "Sobol indices, with each group as one input", partial(plots.plot_sobol, indices.grouped)
-        )
+    yield picture(f"Sobol indices{over}", partial(plots.plot_sobol, finding.leading))
     if not number.constant:
-        names = [indices.names[i] for i in indices.ranked(_CURVES)]
-        n = int(np.clip(2 ** int(np.log2(block_rows(finding.output.size) / 2)), 32, 1024))
-        yield picture(
-            f"Main effects on {number.name}", partial(plots.plot_main_effects, finding.number, names, n=n)
-        )
+        ranked = indices.ranked(_CURVES)
+        names = [indices.names[i] for i in ranked if i == ranked[0] or indices.total_order[i] > _NOTABLE]
+        n = 1024 if finding.output.size < 100 else 256 if finding.output.size < 10_000 else 32
+        draw = partial(plots.plot_main_effects, finding.number, names, n=n)
+        yield picture(f"Main effects on {number.name}", draw)

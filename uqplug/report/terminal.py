@@ -23,7 +23,7 @@ def overview(findings: Findings) -> Table:
 def text(findings: Findings, files: list[str]) -> str:
     verdict, outputs = findings.verdict, findings.outputs
     chances = [row for finding in outputs.values() for row in _chances(finding)]
-    leading = [[name, _leading(each.indices)] for name, each in outputs.items() if not each.indices.constant]
+    leading = [[name, _leading(each.leading)] for name, each in outputs.items() if not each.indices.constant]
     tables = [
         overview(findings),
         Table("Probabilities", ["", ""], chances),
@@ -50,8 +50,6 @@ def _chances(finding: Finding) -> list[list[str]]:
 
 
 def _leading(indices: SobolIndices) -> str:
-    if indices.notable_groups():
-        indices = indices.grouped
     return ", ".join(
         f"{indices.names[i]} {indices.total_order[i]:.3f}" for i in indices.ranked(_LEADING_INPUTS)
     )

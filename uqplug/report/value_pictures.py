@@ -69,7 +69,7 @@ def _filled(index: Floats, varies: Bools, part: FieldPart) -> Floats:
 
 def _leading(finding: Finding) -> list[tuple[str, Floats]]:
     """The names and total maps of the inputs, or groups, that matter most."""
-    indices = finding.indices.grouped if finding.indices.notable_groups() else finding.indices
+    indices = finding.leading
     return [(indices.names[i], indices.maps.total_order[i]) for i in indices.ranked(_MAPS)]
 
 
