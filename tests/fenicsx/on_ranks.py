@@ -1,6 +1,8 @@
 """Run under mpirun by test_ranks.py. Every rank compares a shared mesh with one of its own."""
 
+import gc
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import basix.ufl
@@ -103,12 +105,37 @@ def failures_reach_every_rank_and_leave_no_trace():
         attach(q.problem, {"load": (q.load, LAW)}, lambda: q.uh.x.array.sum() + WORLD.rank)([1])
 
 
+def free_communicators():
+    taken = []
+    with suppress(MPI.Exception):
+        while len(taken) < 5000:
+            taken.append(SELF.Dup())
+    for comm in taken:
+        comm.Free()
+    return len(taken)
+
+
+def new_meshes_give_their_communicators_back():
+    def solve(load):
+        p = rod(WORLD, cells=3)
+        p.load.value = load
+        return p.problem.solve()
+
+    model, free = attach(solve, {"load": LAW}, comm=WORLD), []
+    for load in (1, 2):
+        assert_allclose(model([load]).max(), load / 8)
+        gc.collect()
+        free.append(free_communicators())
+    assert free[0] == free[1]
+
+
 if __name__ == "__main__":
     try:
         fields_do_not_depend_on_the_partition()
         a_shared_mesh_gives_the_same_values()
         a_file_from_any_grouping_goes_onto_one_rank(Path(sys.argv[1]))
         failures_reach_every_rank_and_leave_no_trace()
+        new_meshes_give_their_communicators_back()
     except BaseException:
         sys.excepthook(*sys.exc_info())
         WORLD.Abort(1)

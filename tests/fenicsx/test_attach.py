@@ -1,7 +1,9 @@
 """`attach` on one rank: inputs, outputs, state and failed solves."""
 
 import contextlib
+import gc
 import pickle
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -365,3 +367,23 @@ def test_threads_take_turns_and_processes_are_refused():
         assert_allclose(list(threads.map(model, kappas)), exact(0.5, kappas))
     with pytest.raises(InputError, match="mpirun"):
         pickle.dumps(model)
+
+
+def test_meshes_in_reference_cycles_do_not_use_up_the_communicators():
+    alive = weakref.WeakSet()
+
+    def solve(height):
+        domain = mesh.create_unit_interval(MPI.COMM_SELF, 2)
+        domain.cycle = u = fem.Function(fem.functionspace(domain, ("P", 1)))
+        u.x.array[:] = height
+        alive.add(domain)
+        return u
+
+    model = attach(solve, {"height": LAW})
+    gc.disable()
+    try:
+        for height in range(60):
+            assert_array_equal(model([height]), height)
+            assert len(alive) < 25
+    finally:
+        gc.enable()

@@ -8,7 +8,7 @@ from dolfinx import cpp
 from numpy.typing import NDArray
 from scipy import sparse
 
-from uqplug.arrays import ALL, Floats, Ints, blocks
+from uqplug.arrays import ALL, Columns, Floats, Ints, blocks
 from uqplug.errors import InputError
 
 _FIRST_ORDER_VTK = {
@@ -50,9 +50,15 @@ class Cells:
     def midpoints(self) -> Floats:
         return self.x[self.nodes].mean(axis=1)
 
-    def locate(self, reference: Floats) -> Floats:
+    def locate(self, reference: Floats, block: Columns = ALL) -> Floats:
         """Where points of the reference cell, (k, dim), lie in each cell: (cells, k, 3)."""
-        return (self._shape_functions(reference)[0] @ self.x[self.nodes]).astype(self.x.dtype)
+        return (self._shape_functions(reference)[0] @ self.x[self.nodes[block]]).astype(self.x.dtype)
+
+    def stretch(self, reference: Floats, block: Columns = ALL) -> Floats:
+        """The ratio of true to reference volume, (cells, k), on manifolds too."""
+        slopes = self._shape_functions(reference)[1:].transpose(1, 0, 2)
+        tangents = slopes @ self.x[self.nodes[block]][:, None]
+        return np.sqrt(abs(np.linalg.det(tangents @ tangents.swapaxes(2, 3))))
 
     def mass(self, element: Any, numbers: Ints, size: int) -> Any:
         """These cells' share of the mass matrix of a scalar element whose nodes have the given numbers.
@@ -65,7 +71,7 @@ class Cells:
         total = sparse.csr_array((size, size))
         for block in blocks(self.count, 2**22 // max(width**2, 9 * len(weights))):
             rows, columns = np.repeat(numbers[block], width, axis=1), np.tile(numbers[block], width)
-            entries = self._stretch(points, block) @ products
+            entries = self.stretch(points, block) @ products
             total += sparse.csr_array((entries.ravel(), (rows.ravel(), columns.ravel())), shape=total.shape)
         return total
 
@@ -86,12 +92,6 @@ class Cells:
         if element.dim == 1:
             return points, weights, np.ones((len(weights), 1))
         return points, weights, element.basix_element.tabulate(0, points.astype(element.dtype))[0, :, :, 0]
-
-    def _stretch(self, reference: Floats, block: slice = ALL) -> Floats:
-        """The ratio of true to reference volume, (cells, k), on manifolds too."""
-        slopes = self._shape_functions(reference)[1:].transpose(1, 0, 2)
-        tangents = slopes @ self.x[self.nodes[block]][:, None]
-        return np.sqrt(abs(np.linalg.det(tangents @ tangents.swapaxes(2, 3))))
 
     def _shape_functions(self, reference: Floats) -> Floats:
         return self.shape.tabulate(1, np.asarray(reference, dtype=float))[..., 0]

@@ -39,19 +39,19 @@ def problem_digests(reach: Reach, varying: set[int]) -> dict[str, str]:
     }
 
 
-def _cell_keys(cells: Cells) -> NDArray[np.uint64]:
+def _cell_keys(cells: Cells) -> NDArray[Any]:
     """A random-looking number for each cell, from its nodes' positions in single precision."""
     bits = (cells.x + 0.0).astype(np.float32).view(np.uint32).astype(np.uint64)  # the sum turns -0 into 0
     nodes = _scramble(_scramble(_scramble(bits[:, 0]) + bits[:, 1]) + bits[:, 2])
     return _scramble(nodes[cells.nodes].sum(axis=1))
 
 
-def _scramble(keys: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def _scramble(keys: NDArray[Any]) -> NDArray[Any]:
     keys = (keys ^ (keys >> 31)) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(1)
     return keys ^ (keys >> 29)
 
 
-def _total(mesh: Any, keys: NDArray[np.uint64]) -> int:
+def _total(mesh: Any, keys: NDArray[Any]) -> int:
     return mesh.comm.allreduce(int(keys.sum())) % 2**64
 
 

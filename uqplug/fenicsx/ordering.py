@@ -48,9 +48,9 @@ def number_nodes(comm: Any, cell_numbers: Ints, ids: Ints, points: Floats) -> tu
         _, firsts, nodes = np.unique(ids[_inverse(cells)].ravel(), return_index=True, return_inverse=True)
         as_met = np.argsort(firsts)
         order = as_met[by_position(points[_inverse(cells)].reshape(-1, 3)[firsts[as_met]])]
-        picked = np.zeros(ids.size, dtype=bool)
-        picked[firsts] = True
-        numbers, picked = _inverse(order)[nodes].reshape(ids.shape), picked.reshape(ids.shape)
+        picked = np.zeros(ids.shape, dtype=bool)
+        picked.flat[firsts] = True
+        numbers = _inverse(order)[nodes].reshape(ids.shape)
         shares = [(numbers[own], picked[own]) for own, _, _ in gathered]
     return comm.scatter(shares)
 

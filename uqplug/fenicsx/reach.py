@@ -17,7 +17,7 @@ from petsc4py import PETSc
 from uqplug.fenicsx.probes import Probe
 
 
-def _of_every_precision(module: ModuleType, name: str) -> tuple[type, ...]:
+def _of_every_precision(module: ModuleType, name: str) -> Any:
     return tuple(
         kind for key, kind in vars(module).items() if key.startswith((f"{name}_float", f"{name}_complex"))
     )

@@ -24,6 +24,7 @@ from uqplug.fenicsx.attached.state import State
 from uqplug.fenicsx.convergence import watching
 from uqplug.fenicsx.fingerprint import digest, problem_digests
 from uqplug.fenicsx.form_cache import safe_form_cache
+from uqplug.fenicsx.new_meshes import NewMeshes
 from uqplug.fenicsx.outputs import OutputReader
 from uqplug.fenicsx.probes import Probe
 from uqplug.fenicsx.reach import FUNCTIONS, MESHES, Reach, array_of
@@ -76,7 +77,7 @@ class AttachedModel(Model):
             self._outputs = {str(name): requests.compiled(name, output) for name, output in asked.items()}
         self._requests = {name: requests.request(output) for name, output in self._outputs.items()}
         self._survey(problem, [*asked.values(), *self._outputs.values()], comm)
-        self._reader = OutputReader(self.comm)
+        self._reader, self._new_meshes = OutputReader(self.comm), NewMeshes(self.comm)
         self._verified, self._tolerance, self._noise = False, 0.0, 0.0
 
     @cached_property
@@ -177,6 +178,8 @@ class AttachedModel(Model):
         with safe_form_cache(), watching() as watch, ExitStack() as stack:
             for tuned in self._tuned:
                 stack.enter_context(tuned.installed())
+            if not self._is_plain:
+                stack.enter_context(self._new_meshes.counted())
             returned = self._solve_at(x)
             results = {name: get(returned) for name, get in self._requests.items()} or requests.by_name(
                 returned

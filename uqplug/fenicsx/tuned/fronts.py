@@ -124,8 +124,19 @@ def _fronts(pivots: Ints, parent: Ints, upper: Any, counts: Ints) -> Fronts:
     lines = panels[entry_fronts] + (entry_rows - pivots[entry_fronts]) * (widths + heights)[entry_fronts]
     entry_places = lines + place(entry_fronts, upper.indices)
     places = place(above[row_fronts], rows)
-    maps = pivots, starts, rows, places, child, sibling, panels, updates, upper.indptr, entry_places
-    return Fronts(*(each if each is child or each is sibling else each.astype(np.uint64) for each in maps))
+    maps: tuple[Any, ...] = (
+        pivots,
+        starts,
+        rows,
+        places,
+        child,
+        sibling,
+        panels,
+        updates,
+        upper.indptr,
+        entry_places,
+    )
+    return Fronts._make(each if each is child or each is sibling else each.astype(np.uint64) for each in maps)
 
 
 @njit(cache=True)

@@ -65,7 +65,7 @@ class TunedLinear:
     def solve(self) -> Any:
         """Collective."""
         problem = self._problem
-        stale = self._of_matrix.changed() or self._assembled != (problem.bcs, problem.A.stateGet())
+        stale = self._of_matrix.changed() or self._assembled != (list(problem.bcs), problem.A.stateGet())
         if stale if self._comm.size == 1 else self._comm.allreduce(stale):
             self._assembled = None
             self._assemble_matrix()

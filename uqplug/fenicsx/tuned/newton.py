@@ -11,6 +11,8 @@ from uqplug.fenicsx.tuned.assembly import Assembler
 
 
 class TunedNewton:
+    """Newton's steps stay the same: the solver and the matrix are still the problem's own."""
+
     def __init__(self, problem: Any) -> None:
         self._problem, self._assembler = problem, Assembler(problem.J, problem.A)
 

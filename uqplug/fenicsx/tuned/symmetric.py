@@ -62,8 +62,13 @@ class SymmetricSystem:
 
 
 def _may_be_definite(matrix: Any) -> bool:
-    diagonal = matrix.diagonal()
-    return bool((diagonal > 0).all() and abs(matrix - matrix.T).max() <= _ROUND_OFF * diagonal.max())
+    diagonal, mirror = matrix.diagonal(), matrix.T.tocsr()
+    return bool(
+        np.array_equal(matrix.indptr, mirror.indptr)
+        and np.array_equal(matrix.indices, mirror.indices)
+        and (diagonal > 0).all()
+        and abs(matrix.data - mirror.data).max() <= _ROUND_OFF * diagonal.max()
+    )
 
 
 def _best_order(pattern: Any) -> Ints:
