@@ -8,7 +8,7 @@ import numpy as np
 
 from uqplug.arrays import Floats
 from uqplug.kernel.components import Curve
-from uqplug.kernel.estimates import NORMAL_95, Estimates
+from uqplug.kernel.estimates import Estimates
 from uqplug.kernel.smoothing import Bins, KernelSmoother, group_sums
 
 _MAIN_BINS, _PAIR_BINS = 256, 48
@@ -120,6 +120,6 @@ def _pair_effect(
 
 
 def _margin(influences: Floats, freedom: float) -> float:
-    """Half a 95% interval: each row's first-order influence, and the chi-squared part that is left at zero."""
+    """Half a 95% interval, from each row's influence and the chi-squared part that is left at zero."""
     n = len(influences)
-    return NORMAL_95 * np.sqrt(influences.var() / n + 2 * max(freedom, 0) / n**2)
+    return 1.96 * np.sqrt(influences.var() / n + 2 * max(freedom, 0) / n**2)

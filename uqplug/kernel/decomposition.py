@@ -89,8 +89,9 @@ class _Runs:
     def _notes(self, result: Anova, scores: Floats) -> Iterator[str]:
         if self.dependence:
             yield (
-                f"The inputs are dependent: {self.dependence}. Each first-order index includes what the input "
-                "shares with others, so they can sum to more than 1. There are no second-order or total indices."
+                f"The inputs are dependent: {self.dependence}. Each first-order index includes what the "
+                "input shares with others, so they can sum to more than 1. There are no second-order or "
+                "total indices."
             )
         elif result.total_order is None:
             yield "Smoothing by inputs and pairs gives no total indices. The default method does."
@@ -102,8 +103,8 @@ class _Runs:
         squares = np.sort(np.sum(scores**2, axis=1))
         if len(squares) >= 100 and (top := squares[-3:].sum() / squares.sum()) > 0.4:
             yield (
-                f"The output has heavy tails: 3 rows hold {top:.0%} of the sample's variance. The indices depend "
-                "on extremes that are barely sampled; those of its logarithm or ranks would be steadier."
+                f"The output has heavy tails: 3 rows hold {top:.0%} of the sample's variance. The indices "
+                "depend on extremes that are barely sampled; those of its logarithm or ranks would be steadier."
             )
         if strays := [each.name for each in self.marginals if each.strays() and len(scores) >= 100]:
             yield (

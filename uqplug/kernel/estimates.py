@@ -7,8 +7,6 @@ import numpy as np
 from uqplug.arrays import Floats
 from uqplug.records import stored
 
-NORMAL_95 = 1.96
-
 
 @stored("anova_indices")
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from scipy.special import stdtrit
 
 from uqplug.arrays import Floats, Ints, blocks
 from uqplug.kernel.basis import members, products
-from uqplug.kernel.estimates import NORMAL_95, Estimates
+from uqplug.kernel.estimates import Estimates
 from uqplug.kernel.integrable import JointFit
 from uqplug.kernel.marginals import Marginal
 from uqplug.kernel.posterior import Posterior
@@ -47,14 +47,18 @@ def joint_indices(fit: JointFit, marginals: Sequence[Marginal], lost: float) -> 
     slopes = _Slopes(selection, values, variance)
 
     of_rows, of_weights = _row_variance(posterior, slopes, fit.z, loo), _posterior_variance(posterior, slopes)
-    spread = of_rows + of_weights if fit.is_copy else np.maximum(of_rows, of_weights)
-    shift, law_variance = _law_errors(posterior, slopes, marginals)
-    margin = np.sqrt(_student(loo) ** 2 * spread + NORMAL_95**2 * law_variance)
+    # Both hold for many rows to a term. A fit that uses up its rows has errors that move together.
+    crowding = 2 - posterior.freedom / len(posterior.sample)
+    spread = crowding * (of_rows + of_weights if fit.is_copy else np.maximum(of_rows, of_weights))
+    shift, law_margin = _law_errors(posterior, slopes, marginals)
+    squares = np.sum(loo**2, axis=1)
+    margin = np.hypot(_student(squares.sum(), squares @ squares) * np.sqrt(spread), law_margin)
     doubt = selection.of(terms).T @ posterior.variances[1:]
     unresolved = _UNRESOLVED_MARGIN * (doubt + selection.of(search.left_out).T @ search.left_variances)
     unresolved = np.minimum(unresolved * search.optimism**2, residual) / variance
-    # A law recognised from the data may be the wrong one, so the interval is centred on the sample's own.
-    low, high = values + shift - margin - doubt / variance, values + shift + margin + unresolved
+    # A recognised law may be the wrong one, so the interval is centred on the sample's own.
+    low, high = _around(values + shift, margin)
+    low, high = low - doubt / variance, high + unresolved
     estimates = Estimates.within(values, low - 1e-9, high + 1e-9)
     return JointIndices(*selection.split(estimates), variance, residual / variance)
 
@@ -128,24 +132,35 @@ def _posterior_variance(posterior: Posterior, slopes: _Slopes) -> Floats:
     return posterior.noise * np.sum(slopes.apply(terms, changes) ** 2, axis=1)
 
 
-def _student(loo: Floats) -> float:
-    """The factor for a 95% interval. A few large residuals say little about their own variance."""
-    squares = np.sum(loo**2, axis=1) + 1e-150
-    return stdtrit(max(squares.sum() ** 2 / np.sum(squares**2), 3), 0.975)
+def _student(second: Floats, fourth: Floats) -> Floats:
+    """The factor for a 95% interval, given sums of powers of the rows' influences.
+
+    Where a few rows have most of the influence, they say little about their own variance.
+    """
+    return stdtrit(np.maximum(second**2 / (fourth + 1e-300), 3), 0.975)
+
+
+def _around(centre: Floats, margin: Floats) -> tuple[Floats, Floats]:
+    """An interval that is longer towards one half, since the error of a share grows that way."""
+    share = np.clip(centre, 1e-15, 1 - 1e-15)
+    lean = margin * np.clip(margin * (1 - 2 * share) / (2 * share * (1 - share)), -1, 1)
+    return centre - margin + np.minimum(lean, 0), centre + margin + np.maximum(lean, 0)
 
 
 def _law_errors(
     posterior: Posterior, slopes: _Slopes, marginals: Sequence[Marginal]
 ) -> tuple[Floats, Floats]:
-    """The change of the indices from the laws in use to the sample's own, and the variance of the latter."""
-    shift, variance = np.zeros((2, len(slopes.values)))
+    """The change of the indices from the laws in use to the sample's own, and their 95% margin."""
+    shift, variance, fourth = np.zeros((3, len(slopes.values)))
     for column, marginal in enumerate(marginals):
         if np.isfinite(marginal.rows):
             influence = _law_influence(posterior, slopes, column, marginal)
             mean = influence @ marginal.weights
             shift += mean
-            variance += (influence - mean[:, None]) ** 2 @ marginal.weights / marginal.rows
-    return shift, variance
+            squares = (influence - mean[:, None]) ** 2
+            variance += squares @ marginal.weights / marginal.rows
+            fourth += squares**2 @ marginal.weights / marginal.rows**3
+    return shift, _student(variance, fourth) * np.sqrt(variance)
 
 
 def _law_influence(posterior: Posterior, slopes: _Slopes, column: int, marginal: Marginal) -> Floats:

@@ -15,7 +15,7 @@ from uqplug.kernel.surrogate import MOST_RADIAL_INPUTS, Blend, folded
 
 _GOOD_ENOUGH = 1e-3  # an unexplained share at which the indices gain nothing from a better fit
 _MOST_RADIAL_ROWS = 2000
-_COPY_POINTS = 8192
+_COPY_POINTS = 4096
 
 
 @dataclass(frozen=True, eq=False)

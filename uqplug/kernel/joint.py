@@ -34,7 +34,7 @@ def search_terms(basis: Basis, z: Floats, y: Floats) -> Search:
     z, y = z[order], y[order]
     searcher = _Searcher(basis)
     seen = min(n - n // 5, _FIRST_ROWS)
-    searcher.settle(Sample(basis, z[:seen], y[:seen]), 22)
+    searcher.settle(Sample(basis, z[:seen], y[:seen]), 22 if n <= 2 * _FIRST_ROWS else 11)
     while 2 * seen < n:
         seen *= 2
         searcher.settle(Sample(basis, z[:seen], y[:seen]), 3 if seen < 10_000 else 1)
@@ -75,7 +75,8 @@ class _Searcher:
         most = int(min(60 + 1.3 * n, 300 + 10 * np.sqrt(n), 2400))
         # With more terms than rows the residuals can vanish, however poor the fit.
         least = max(0.01 * posterior.variances.sum(), _LEAST_NOISE)
-        noise = max(np.sum(posterior.residuals**2) / posterior.freedom, least)
+        freedom = max(posterior.freedom - self.spectrum.freedom, posterior.freedom / 2)
+        noise = max(np.sum(posterior.residuals**2) / freedom, least)
         new_terms, scores = self._screen(posterior, most)
         # Each weight as the data give it without its own prior, and the variance of that estimate.
         energies = np.sum(posterior.weights**2, axis=1) / posterior.trust**2

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc, eval_legendre, ndtr
+from scipy.special import chdtrc, eval_legendre, ndtr, ndtri
 
 from uqplug.arrays import Floats
 from uqplug.distributions import SCORES, normal_density
@@ -15,6 +15,7 @@ from uqplug.laws import Law
 from uqplug.records import stored
 
 _MOST_LEVELS = 256
+_FEWEST_FOR_TAILS = 100  # rows, to tell a normal or log-normal law from its neighbours
 _STRATIFIED = 0.008  # a Cramer-von Mises statistic that random samples all but never fall below
 
 
@@ -121,38 +122,46 @@ def standardized(marginals: Sequence[Marginal], x: Floats) -> Floats:
 
 
 def _recognise(ordered: Floats) -> tuple[Law, float] | None:
-    """The likeliest of the usual laws that Neyman's smooth test accepts, and the rows it is worth.
+    """The likeliest of the usual laws that the sample passes for, and the rows that it is then worth.
 
     Most tables come from such laws, whose two parameters are known far better than a whole distribution.
     """
-    n, degrees = len(ordered), np.arange(1, 7)
-    accepted = []
-    for label, distribution, freedom, preference in _usual_laws(ordered):
-        u = distribution.cdf(ordered)
-        moments = np.array([eval_legendre(degree, 2 * u - 1).mean() for degree in degrees])
-        if chdtrc(freedom, n * (2 * degrees + 1) @ moments**2) > 0.005 and min(u[0], 1 - u[-1]) > 1e-3 / n:
-            accepted.append((distribution.logpdf(ordered).sum() + preference, label, distribution, u))
+    n = len(ordered)
+    accepted = [entry for entry in _usual_laws(ordered) if _passes_for(entry[1], ordered)]
     if not accepted:
         return None
-    _, label, distribution, u = max(accepted, key=lambda entry: entry[0])
-    stratified = np.sum((u - (np.arange(n) + 0.5) / n) ** 2) < _STRATIFIED  # a Latin hypercube, say
+    label, distribution, _ = max(accepted, key=lambda entry: entry[1].logpdf(ordered).sum() + entry[2])
+    gaps = distribution.cdf(ordered) - (np.arange(n) + 0.5) / n
+    stratified = gaps @ gaps < _STRATIFIED  # a Latin hypercube, say
     return replace(Law.of(distribution, label), label=label), n * n / 4 if stratified else n
 
 
-def _usual_laws(ordered: Floats) -> Iterator[tuple[str, Any, int, float]]:
-    """Each with the test's degrees of freedom, and a prior preference in log odds."""
+def _passes_for(distribution: Any, ordered: Floats) -> bool:
+    """Neyman's smooth test, of six degrees and of the first two that fitting the law has left free."""
+    n, u, degrees = len(ordered), distribution.cdf(ordered), np.arange(1, 7)
+    squares = n * (2 * degrees + 1) * eval_legendre(degrees[:, None], 2 * u - 1).mean(axis=1) ** 2
+    if np.isfinite(distribution.support()[1]):
+        return chdtrc(6, squares.sum()) > 0.003 and chdtrc(2, squares[:2].sum()) > 0.007
+    # An unbounded law that is wrong in its tails does much harm, so its skewness and kurtosis count.
+    z = ndtri(np.clip(u, 1e-15, 1 - 1e-15))
+    jarque_bera = n * (np.mean(z**3) ** 2 / 6 + (np.mean(z**4) - 3) ** 2 / 24)
+    return chdtrc(4, squares.sum()) > 0.01 and chdtrc(2, jarque_bera) > 0.05 and n >= _FEWEST_FOR_TAILS
+
+
+def _usual_laws(ordered: Floats) -> Iterator[tuple[str, Any, float]]:
+    """Each with its label and a prior preference, in log odds."""
     from scipy import stats
 
     def ends(values: Floats) -> Floats:
         return values[[0, -1]] + np.array([-1, 1]) * np.ptp(values) / (len(values) - 1)
 
     low, high = ends(ordered)
-    yield f"uniform({low:.4g}, {high:.4g})", stats.uniform(low, high - low), 6, 4
+    yield f"uniform({low:.4g}, {high:.4g})", stats.uniform(low, high - low), 4
     mean, std = ordered.mean(), ordered.std(ddof=1)
-    yield f"normal({mean:.4g}, {std:.4g})", stats.norm(mean, std), 4, 2
+    yield f"normal({mean:.4g}, {std:.4g})", stats.norm(mean, std), 2
     if ordered[0] > 0 and ordered[-1] > 1.01 * ordered[0]:
         logs = np.log(ordered)
         low, high = np.exp(ends(logs))
-        yield f"loguniform({low:.4g}, {high:.4g})", stats.loguniform(low, high), 6, 0
+        yield f"loguniform({low:.4g}, {high:.4g})", stats.loguniform(low, high), 0
         median, sigma = np.exp(logs.mean()), logs.std(ddof=1)
-        yield f"lognormal(median={median:.4g}, sigma={sigma:.3g})", stats.lognorm(sigma, scale=median), 4, 0
+        yield f"lognormal(median={median:.4g}, sigma={sigma:.3g})", stats.lognorm(sigma, scale=median), 0

@@ -117,7 +117,7 @@ class Anova(Tabular):
 
     def predict(self, points: Any) -> Floats:
         """The output at points (n, p). A dict or data frame of columns is matched by name."""
-        x = self._points(points)
+        x = self.check_points(points)
         if self._blend is not None:
             scores = self._blend(standardized(self.marginals, x))
         else:
@@ -151,7 +151,9 @@ class Anova(Tabular):
         title = (
             f"Sobol indices of {self.output}, with 95% intervals, from {self.n_rows} rows by {self.method}"
         )
-        missed = f"The fit leaves {100 * (self.unexplained or 0):.2g}% of the variance unexplained."
+        percent = 100 * (self.unexplained or 0)
+        share = f"{percent:.{2 + (percent > 99)}g}" if percent > 0.001 else "under 0.001"
+        missed = f"The fit leaves {share}% of the variance unexplained."
         return Table(title, ["input", *kinds, "law"], rows, [missed] * bool(self.unexplained) + [*self.notes])
 
     def _column(self, key: int | str) -> int:
@@ -162,7 +164,8 @@ class Anova(Tabular):
         check_count("The input's position", key, 0, len(self.names) - 1)
         return int(key)
 
-    def _points(self, points: Any) -> Floats:
+    def check_points(self, points: Any) -> Floats:
+        """A user's points as an (n, p) array, refused where they lie far outside the data."""
         if hasattr(points, "keys"):
             by_name = {str(name): points[name] for name in points}
             if missing := [name for name in self.names if name not in by_name]:

@@ -40,6 +40,7 @@ class Spectrum:
         self._start = real * (np.log(0.3 / (p + 2)) - 2 * power - 0.1 * rate)
         self.effects = np.zeros(self._factors.shape[1] + p + MOST_FACTORS + 1 + p * p)
         self.shares = _USUAL_SHARES
+        self.freedom = 0.0  # the degrees of freedom that went into choosing the multipliers
 
     def learn(self, terms: Ints, energies: Floats, errors: Floats) -> tuple[Floats, Floats]:
         """Improve the effects, given each term's squared estimate and that estimate's variance.
@@ -61,6 +62,9 @@ class Spectrum:
         self.effects[used] = effects
         variances, chances = self._mixture(offset + design @ effects, energies, errors)
         doubts = chances / (variances + errors)
+        trust = variances / (variances + errors)
+        wavering = (chances * trust**2).sum(axis=0) - (chances * trust).sum(axis=0) ** 2
+        self.freedom = float(wavering @ np.minimum(energies / errors, 50))
         return variances[2], (doubts * variances).sum(axis=0) / doubts.sum(axis=0)
 
     def _mixture(self, logs: Floats, energies: Floats, errors: Floats) -> tuple[Floats, Floats]:
