@@ -4,6 +4,7 @@ The plain run is a new process, on a copy of the demo with the number edited. Na
 those. Demos for complex PETSc are skipped in a real build.
 """
 
+# ruff: noqa: RUF001
 import os
 import re
 import shutil
@@ -53,7 +54,9 @@ CASES = {
     "types": Case("E", 2e6, "    E, ν = ", "    E, ν = 2e6, 0.3", "uh"),
     "axis": Case("wl0", 0.42, "wl0 = ", "wl0 = 0.42", "q_abs_fenics", "q_abs_fenics", needs_complex=True),
     "pml": Case("wl0", 0.42, "wl0 = ", "wl0 = 0.42", "Esh", needs_complex=True),
-    "scattering-boundary-conditions": Case("n_bkg", 1.4, "n_bkg = ", "n_bkg = 1.4", "Esh", needs_complex=True),
+    "scattering-boundary-conditions": Case(
+        "n_bkg", 1.4, "n_bkg = ", "n_bkg = 1.4", "Esh", needs_complex=True
+    ),
 }  # fmt: skip
 
 

@@ -8,7 +8,7 @@ from uqplug.analysis import request as analysis
 from uqplug.analysis.sampling import sample_count
 from uqplug.cli.models import Request
 from uqplug.errors import InputError
-from uqplug.solves import Team, share_cores, split, world
+from uqplug.solves import Team, share_cores, split
 
 _PATIENCE = 20  # seconds that a rank whose set-up has failed waits for the others, which may be compiling
 
@@ -40,6 +40,7 @@ def plan_options(
 
 
 def run_study(
+    comm: Any,
     request: Request,
     out: Path,
     ranks_per_solve: int,
@@ -47,13 +48,12 @@ def run_study(
     plan: dict[str, Any],
     report: dict[str, Any],
 ) -> None:
-    """Collective over all ranks of the job."""
+    """Collective over `comm`: all ranks of the job, or None without MPI."""
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Give --out a folder.")
     analysis.Request(report["quantiles"], report["thresholds"])  # refuse these now, not after the solves
     if report["samples"] is not None:
         sample_count(report["samples"])
-    comm = world()
     team, group = Team(comm), split(comm, ranks_per_solve)
     with share_cores(comm):
         with team.together(_PATIENCE):

@@ -68,10 +68,14 @@ def command(
       lognormal_field(median=, sigma=, length=, modes=)
       gaussian_field(mean=, std=, length=, modes=)
     """
+    from uqplug.solves import world
+
+    comm = world()  # first: a task that fails before MPI has started would leave the others waiting for it
+
     from uqplug.cli.models import Request
     from uqplug.cli.study import plan_options, run_study
 
     request = Request(model, vary or [], output or [], settings or [], arguments or [], skip_asserts)
     plan = plan_options(budget, tol, batch, anchors, order, nodes, keep_going)
     report = {"samples": samples, "quantiles": quantiles or None, "thresholds": parse_thresholds(thresholds)}
-    run_study(request, out, ranks_per_solve, seed, plan, report)
+    run_study(comm, request, out, ranks_per_solve, seed, plan, report)

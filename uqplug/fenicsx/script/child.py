@@ -3,11 +3,12 @@
 import faulthandler
 import os
 import pkgutil
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import weakref
-from contextlib import closing, suppress
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any
@@ -27,19 +28,21 @@ class Child:
         self._log = log
         self._pipe, far_end = Pipe()
         environment = {k: v for k, v in os.environ.items() if not k.startswith(_LAUNCHER_PREFIXES)}
+        scratch = tempfile.mkdtemp(prefix=".uqplug-")  # whichever process outlives the other removes it
         with far_end, log.open("ab") as output:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, str(far_end.fileno())],
-                env=environment | {"MPLBACKEND": "agg", "PYTHONIOENCODING": "utf-8"},
+                [sys.executable, "-P", "-m", __name__, str(far_end.fileno()), scratch],
+                env=environment | {"TMPDIR": scratch, "MPLBACKEND": "agg", "PYTHONIOENCODING": "utf-8"},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
                 pass_fds=[far_end.fileno()],
             )
-        self.close = weakref.finalize(self, _stop, self._process, self._pipe)
+        self.close = weakref.finalize(self, _stop, self._process, self._pipe, scratch)
         try:
             self.call(kind, *arguments)
-        except CrashError as error:
+        except (CrashError, ModelError) as error:
+            self.close()
             raise ModelError(f"DOLFINx could not be started. {error}") from None
 
     def call(self, method: str, *arguments: Any) -> Any:
@@ -52,6 +55,9 @@ class Child:
             raise result
         return result
 
+    def has_ended(self) -> bool:
+        return self._process.poll() is not None
+
     def _death(self) -> Exception:
         status = self._process.wait()
         how = f"by {signal.Signals(-status).name}" if status < 0 else f"with the status {status}"
@@ -61,27 +67,26 @@ class Child:
         return CrashError(message)
 
 
-def _stop(process: subprocess.Popen[bytes], pipe: Connection) -> None:
-    pipe.close()  # an idle child ends at this
-    for send in (process.terminate, process.kill):
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(2)
-        send()
+def _stop(process: subprocess.Popen[bytes], pipe: Connection, scratch: str) -> None:
+    pipe.close()
+    process.kill()  # it holds nothing that must be saved
     process.wait()
+    shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _serve(pipe: Connection) -> None:
-    kind, arguments = pipe.recv()
+def _serve(pipe: Connection, scratch: str) -> None:
+    def end(number: int, frame: Any = None) -> None:
+        """Never by an exception: a script might catch it, and pass half a solve off as whole."""
+        shutil.rmtree(scratch, ignore_errors=True)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
     try:
-        from mpi4py import MPI
-
-        served = pkgutil.resolve_name(kind)(MPI.COMM_WORLD, *arguments)
-    except ImportError as error:
-        pipe.send(ModelError(f"A script needs DOLFINx, and so does uqplug to run it: {error}."))
-        return
-    faulthandler.enable()
-    with closing(served):
-        pipe.send(None)
+        served = _start(pipe)
+        faulthandler.enable()
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # only now, since PETSc takes them
+            signal.signal(number, end)
+        signal.signal(signal.SIGPIPE, signal.SIG_IGN)
         while True:
             method, arguments = pipe.recv()
             try:
@@ -89,19 +94,22 @@ def _serve(pipe: Connection) -> None:
             except Exception as error:
                 result = error
             pipe.send(result)
+    except (EOFError, ConnectionError):  # the parent is gone
+        end(signal.SIGTERM)
 
 
-def _unwind(number: int, frame: Any) -> None:
-    raise KeyboardInterrupt(number)
+def _start(pipe: Connection) -> Any:
+    kind, arguments = pipe.recv()
+    try:
+        from mpi4py import MPI
+
+        served = pkgutil.resolve_name(kind)(MPI.COMM_WORLD, *arguments)
+    except ImportError as error:
+        pipe.send(ModelError(f"{error}. Run uqplug in the environment in which the script runs."))
+        return None
+    pipe.send(None)
+    return served
 
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGTERM, _unwind)  # so that the sandbox is removed
-    try:
-        _serve(Connection(int(sys.argv[1])))
-    except (EOFError, ConnectionError):  # the parent has finished
-        os._exit(0)  # what the script has leaked could make MPI's own ending complain or hang
-    except KeyboardInterrupt as stop:
-        number = stop.args[0] if stop.args else signal.SIGINT
-        signal.signal(number, signal.SIG_DFL)
-        signal.raise_signal(number)
+    _serve(Connection(int(sys.argv[1])), sys.argv[2])

@@ -7,6 +7,7 @@ import shlex
 import shutil
 import sys
 import tempfile
+import textwrap
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager
@@ -37,6 +38,7 @@ from uqplug.solves.team import Team
 Hooked = TypeVar("Hooked", bound=Hooks)
 Result = TypeVar("Result")
 
+_GIST = 160  # characters of an error's text. The log has all.
 _PATIENCE = 10  # seconds that a rank whose script has failed waits for the rest of its group
 
 # What a script raises when the numbers go wrong. Anything else is a fault in its code.
@@ -58,7 +60,8 @@ class Interpreter:
             patches.set(petsc4py, "init", _take_options)
             patches.set(sys, "dont_write_bytecode", True)
             patches.enter_context(safe_form_cache())
-            literals.install(patches)
+            if not sources.mentions("ufcx_form"):  # a kernel that is called by hand is given no Constants
+                literals.install(patches)
             headless.install(sources, patches)
             writers.install(sources, patches)
             self.cleaner = Cleaner(comm, patches)
@@ -148,7 +151,8 @@ class Interpreter:
         if isinstance(error, UQPlugError):
             explained = type(error)(f"{error} ({where})" if where else str(error))
         else:
-            message = f"{where or self.job.script.name}: {type(error).__name__}: {error}".rstrip(":. ") + "."
+            gist = textwrap.shorten(str(error).strip().split("\n\n")[0], _GIST, placeholder=" [...]")
+            message = f"{where or self.job.script.name}: {type(error).__name__}: {gist}".rstrip(":. ") + "."
             if isinstance(error, AssertionError):
                 message += " If that line holds only for the script's own values, add --skip-asserts."
             kind = CrashError if isinstance(error, _NUMERICAL) or "math domain" in str(error) else ModelError
@@ -158,8 +162,12 @@ class Interpreter:
 
     def _make_sandbox(self, patches: Patches) -> Sandbox:
         job, folder = self.job, None
-        if self.comm.rank == 0:  # a group may span nodes, and only the study's folder is surely shared
-            folder = Path(tempfile.mkdtemp(prefix=".uqplug-", dir=job.study if self.comm.size > 1 else None))
+        if self.comm.rank == 0:
+            # A group may span nodes, and only the study's folder is surely shared.
+            shared = self.comm.size > 1
+            folder = (job.log.parent if shared else Path(tempfile.gettempdir())) / f".{job.log.stem}"
+            shutil.rmtree(folder, ignore_errors=True)  # of a job that was killed
+            folder.mkdir()
             patches.callback(shutil.rmtree, folder, ignore_errors=True)
         sandbox = Sandbox(self.comm.bcast(folder), [job.directory, job.script.parent])
         if self.comm.rank == 0:

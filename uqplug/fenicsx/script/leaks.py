@@ -1,6 +1,7 @@
 """Frees what a run of a script has made, and tells when it has leaked too much all the same."""
 
 import gc
+import logging
 import re
 import sys
 from collections.abc import Callable
@@ -29,6 +30,7 @@ class Cleaner:
         self.comm, self._patches = comm, patches
         self.namespaces: list[dict[str, Any]] = []  # to be emptied after this run
         self._options = PETSc.Options().getAll()
+        self._handlers = _log_handlers()
         self._runs = 0
         self._memory_limit = float("inf")
         self._owners: list[Any] = []  # of the communicators on which this run may have made PETSc objects
@@ -48,6 +50,9 @@ class Cleaner:
         options = PETSc.Options()
         for name in options.getAll().keys() - self._options.keys():
             options.delValue(name)
+        for logger, handler in _log_handlers() - self._handlers:  # each run would add an open file
+            logger.removeHandler(handler)
+            handler.close()
         self._runs += 1
         if self._runs == _SETTLED:
             _silence_viewers(self._patches)
@@ -84,6 +89,13 @@ class Cleaner:
         for comm in taken:
             comm.Free()
         return len(taken) < _RESERVE
+
+
+def _log_handlers() -> set[tuple[logging.Logger, logging.Handler]]:
+    loggers = [logging.root, *logging.root.manager.loggerDict.values()]
+    return {
+        (each, handler) for each in loggers if isinstance(each, logging.Logger) for handler in each.handlers
+    }
 
 
 def _avoid_parmetis(patches: Patches) -> None:

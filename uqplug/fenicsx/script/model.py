@@ -25,6 +25,7 @@ from uqplug.model import Model, Shared
 from uqplug.spaces import OutputSpace
 
 _SAMPLER = "uqplug.fenicsx.script.sampler:Sampler"
+_TYPE_HINT = " Note that a varied number is a float, never a count, and that a field can stand only in forms."
 
 
 class ScriptModel(Model):
@@ -83,7 +84,8 @@ class ScriptModel(Model):
 
     def prepare(self, shared: Shared | None = None) -> Shared:
         """The first call verifies the script, which also compiles its forms and finds the fields' modes."""
-        if shared:
+        fields = [target for target, law in self._laws.items() if not isinstance(law, Law)]
+        if shared and all(f"modes of {target.label}" in shared for target in fields):
             self._shared = shared
         elif self._shared is None:
             notes = verify(self._run_at_scores, [target.label for target in self._laws])
@@ -137,13 +139,14 @@ class ScriptModel(Model):
             if not all(np.isfinite(result).all() for result in outcome.results.values()):
                 raise SolveError("An output is not finite.")
         except (ModelError, SolveError) as error:
-            error.args = (f"The script failed at {_describe(sample)}. {error}",)
+            hint = _TYPE_HINT * ("TypeError" in str(error))
+            error.args = (f"The run with {_describe(sample)} failed. {error}{hint}",)
             raise
         return outcome
 
     def _run(self, sample: Mapping[Target, Any]) -> Outcome:
         try:
-            if self._runs and self._ask("is_worn"):
+            if self._runs and self._is_worn():
                 self._renew()
             self._runs += 1
             return self._ask("run", sample, _describe(sample))
@@ -156,6 +159,9 @@ class ScriptModel(Model):
                 raise
         return self._run(sample)  # in a new process, since what earlier runs left behind may be the cause
 
+    def _is_worn(self) -> bool:
+        return (self.comm is None and self._sampler.has_ended()) or self._ask("is_worn")
+
     def _renew(self) -> None:
         if self.comm is not None:
             raise ModelError(
@@ -167,9 +173,13 @@ class ScriptModel(Model):
     def _ask(self, method: str, *arguments: Any) -> Any:
         if self._sampler is None:
             self._sampler = self._start()
-        if self.comm is None:
+        if self.comm is not None:
+            return getattr(self._sampler, method)(*arguments)
+        try:
             return self._sampler.call(method, *arguments)
-        return getattr(self._sampler, method)(*arguments)
+        except KeyboardInterrupt:  # its answer would be taken for that to the next question
+            self.close()
+            raise
 
     def _start(self) -> Any:
         fields = {t: (law, self._eigenpairs(t)) for t, law in self._laws.items() if not isinstance(law, Law)}

@@ -77,6 +77,10 @@ class Sources:
                 return True
         return False
 
+    def mentions(self, attribute: str) -> bool:
+        nodes = (node for tree in self.trees.values() for node in ast.walk(tree))
+        return any(isinstance(node, ast.Attribute) and node.attr == attribute for node in nodes)
+
     def digests(self) -> dict[str, str]:
         """A digest of each file's code, which comments and layout do not change."""
         return {

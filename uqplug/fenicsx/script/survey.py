@@ -93,9 +93,6 @@ class Survey:
             target.variable if (meant.module, meant.scope) == (target.module, target.scope) else target.label
         )
 
-    def close(self) -> None:
-        self._interpreter.close()
-
 
 def _parts(label: str, value: Any) -> list[tuple[str, Any]]:
     """A value itself, or the entries of one that holds parameters."""

@@ -61,7 +61,7 @@ def _move(
         except SolveError:  # which is an effect too; the build decides what to do about it
             distances = dict.fromkeys(first.results, 1.0)
         except ModelError as error:
-            error.args = (f"When {name} is varied: {error}",)
+            error.args = (f"{name} cannot be varied with these outputs. {error}",)
             raise
         if _exceeds(distances, floor):
             break
