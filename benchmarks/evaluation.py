@@ -69,6 +69,9 @@ def scalar_rows(p, degree, method):
         f"the same {size} terms": same_polynomial(grid, inputs, degree),
         "the paper's plan": uqplug.fit(smooth, inputs, method=method, rng=0, progress=False),
         "the default fit": uqplug.fit(smooth, inputs, budget=size, rng=0, progress=False),
+        "the default fit, 1 anchor": uqplug.fit(
+            smooth, inputs, budget=size, anchors=1, rng=0, progress=False
+        ),
     }
     theirs = microseconds(grid.evaluateBatch, points[:20_000])
     for label, s in surrogates.items():
@@ -92,10 +95,11 @@ def main():
         *scalar_rows(20, 2, CVTHDMR(order=2, nodes=2, validation=0)),
         *field_rows(),
     ]
-    print(f"{'us a point':<42}{'solves':>7}{'ours':>8}{'beside':>8}{'':15}{'faster':>7}{'target':>7}")
+    print(f"{'us a point':<45}{'solves':>7}{'ours':>8}{'beside':>8}{'':15}{'faster':>7}{'target':>7}")
     for label, s, ours, theirs, peer, target in rows:
         figures = f"{s.n_solves:>7}{ours:>8.3g}{theirs:>8.3g} {peer:<14}{theirs / ours:>7.1f}{target:>7}"
-        print(f"{label:<42}{figures}  {'met' if theirs / ours >= target else 'MISSED'}")
+        verdict = "met" if theirs / ours >= target else "MISSED"
+        print(f"{label:<45}{figures}  {verdict:<7}{s.output.method}")
 
 
 if __name__ == "__main__":
