@@ -13,11 +13,12 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from solves.studies import INPUTS, log, smooth, walk
+from solves.studies import INPUTS, lines, log, smooth, walk
 
 import uqplug
 
 LIMIT = 48
+STALL_AT = int(os.environ.get("STALL_AT", 10**6))  # solves, so that the job cannot end before its kill
 BAD = 13  # the row of the point that meets the fault
 
 
@@ -32,6 +33,8 @@ class Faulty:
         if leads:
             log(self.folder / "log", f"begin {os.getpid()} {x.tobytes().hex()}")
         time.sleep(0.03 if self.fault == "slow" else 0.002)
+        if sum(line.startswith("end") for line in lines(self.folder / "log")) >= STALL_AT:
+            time.sleep(60)
         if (x == self.bad).all() and (self.comm is None or self.comm.rank == 1):
             self.meet_fault()
         if self.comm:

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from solves.studies import INPUTS, Counted, lines, log, same, smooth, walk
+from solves.studies import APART, INPUTS, Counted, lines, log, same, smooth, walk
 
 import uqplug
 from uqplug import InputError, Model, ModelError, SolveError, StoreError
@@ -66,18 +66,18 @@ def every_rank_solves_at_once(folder):
     assert sorted(walk(meeting, limit=WORLD.size, comm=WORLD).values["y"].ravel()) == list(range(WORLD.size))
 
 
-def a_long_solve_holds_up_few_others(folder):
+def a_long_solve_does_not_hold_up_the_others(folder):
+    meanwhile = 20 if APART.keys() <= os.environ.keys() else 71  # across nodes, their stocks
     for slow in (0, 1):
 
         def uneven(x, slow=slow, path=folder / f"ended-{slow}"):
             if WORLD.rank == slow:
-                until(lambda: len(lines(path)) >= 12)
+                until(lambda: len(lines(path)) >= meanwhile)
             time.sleep(0.011)
             log(path, WORLD.rank)
-            return WORLD.rank
+            return smooth(x)
 
-        ranks = walk(uneven, limit=72, batch=72, comm=WORLD).values["y"]
-        assert (ranks == slow).sum() < 72 / WORLD.size + 12
+        assert same(walk(uneven, limit=72, batch=72, comm=WORLD), walk(smooth, limit=72, batch=72))
 
 
 def large_rows(folder):

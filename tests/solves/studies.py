@@ -12,6 +12,7 @@ from uqplug import Model, SolveError
 from uqplug.inputs import Inputs
 from uqplug.solves import execute
 
+APART = {"MPIR_CVAR_NOLOCAL": "1"}  # MPICH then treats each rank as a node of its own
 INPUTS = Inputs.of({"a": stats.norm(), "b": stats.norm(), "c": stats.norm(1, 2)})
 
 

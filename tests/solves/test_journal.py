@@ -127,7 +127,7 @@ def laws(**changed):
 @pytest.mark.parametrize(
     ("before", "after", "inputs", "words"),
     [
-        (Meshed(), Meshed(5), INPUTS, "the model's mesh changed"),
+        (Meshed(), Meshed(5), INPUTS, "the model changed in its mesh\\."),
         (smooth, smooth, laws(c=stats.norm(1, 2.001)), r"'c' changed from norm\(1, 2\) to norm\(1, 2.001\)"),
         (smooth, smooth, laws(d=stats.norm()), "inputs changed from a, b, c to a, b, c, d"),
         (
@@ -218,6 +218,11 @@ def test_a_model_may_change_the_working_directory(tmp_path, monkeypatch):
     model = Counted()
     walk(model, store=tmp_path / "moved")
     assert len(model.points) == CHECK
+
+
+def test_a_store_that_a_rank_cannot_see_is_named(tmp_path):
+    with pytest.raises(StoreError, match="file system that every rank sees"):
+        walk(lambda x: shutil.rmtree(tmp_path / "journal") or 1.0, store=tmp_path)
 
 
 def test_an_unusable_store_is_named(tmp_path):

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from solves.studies import APART
 
 from uqplug import InputError
 from uqplug.solves import world
@@ -22,7 +23,7 @@ HERE = Path(__file__).parent
 SHARING_OUT = [
     "same_as_one_rank",
     "every_rank_solves_at_once",
-    "a_long_solve_holds_up_few_others",
+    "a_long_solve_does_not_hold_up_the_others",
     "large_rows",
     "an_error_reaches_all_and_solves_are_kept",
     "errors_of_every_stage_reach_all",
@@ -35,7 +36,6 @@ THE_REST = [
     "threads_are_shared_out",
     "no_communicator_leaks",
 ]
-APART = {"MPIR_CVAR_NOLOCAL": "1"}  # each rank is a node of its own
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from uqplug.arrays import Floats, Ints, Seed
+from uqplug.arrays import Floats, Ints
 from uqplug.errors import InputError, ModelError, SolveError
 from uqplug.inputs import Inputs
 from uqplug.model import Shared
@@ -16,8 +16,8 @@ from uqplug.solves.journal import Journal, Study
 from uqplug.solves.outcomes import Outcome, layout_of
 from uqplug.solves.progress import Progress
 from uqplug.solves.runner import Runner
+from uqplug.solves.solver import AT_POINT
 from uqplug.solves.table import Table
-from uqplug.solves.team import draw_seed
 from uqplug.solves.threads import at_most
 
 Result = TypeVar("Result")
@@ -37,8 +37,7 @@ class Build:
         self._tolerant = False
         self._first_form = ""
 
-    def run(self, make_plan: Callable[[Inputs, int], Plan[Result]], rng: Seed, stream: bool) -> Result:
-        seed = self._seed(rng)
+    def run(self, make_plan: Callable[[Inputs, int], Plan[Result]], seed: int, stream: bool) -> Result:
         # Threads change the order of sums, and the plan must choose the same points on any ranks.
         with at_most(1):
             plan = make_plan(self.inputs, seed)
@@ -72,11 +71,6 @@ class Build:
                 "The model has no inputs of its own. Give scipy.stats laws, in a list or a dict by name."
             )
         return inputs
-
-    def _seed(self, rng: Seed) -> int:
-        """Without `rng`, a study goes on with its own seed."""
-        study = self.journal and self.journal.study
-        return study.seed if study and rng is None else draw_seed(rng)
 
     def _take_up(self, journal: Journal, seed: int) -> None:
         """Check the journal's values against the model, and then start to add to it."""
@@ -152,5 +146,6 @@ class Build:
             raise ModelError(f"At {where}: The model called exit({error.code!r}). Return a result instead.")
         if isinstance(error, ModelError):
             raise ModelError(f"At {where}: {error}") from error.__cause__
-        error.add_note(f"Raised in the solve at {where}.")
+        notes = [note for note in getattr(error, "__notes__", []) if not note.startswith(AT_POINT)]
+        error.__notes__ = [*notes, f"{AT_POINT}{where}."]
         raise error

@@ -47,9 +47,12 @@ class Watch:
         return threading.current_thread() is threading.main_thread() and hasattr(faulthandler, "register")
 
     def call(self, model: Callable[[Floats], Any], point: Floats) -> Any:
+        line = key_of(point).hex().encode() + b"\n"
         try:
+            if self._file.tell() > len(line):  # a report that this process outlived, such as a child's
+                self._file.truncate(0)
             self._file.seek(0)
-            self._file.write(key_of(point).hex().encode() + b"\n")
+            self._file.write(line)
         except OSError as error:
             raise write_error(self.path, error) from error
         faulthandler.disable()  # so that it goes in front of the handlers that PETSc may have put there since

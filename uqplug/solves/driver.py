@@ -43,6 +43,7 @@ def execute(
 
     Collective over `comm`, or else over the model's own communicator. The plan lives on rank 0. With
     `stream`, it sees only its latest batch, so that memory stays bounded however many points it asks for.
+    Without `rng`, a stored study goes on with its own seed.
     """
     model_comm = communicator_of(model)
     team = Team(model_comm if comm is None else comm)
@@ -53,12 +54,16 @@ def execute(
         if executor is not None and team.size > 1:
             raise InputError("Give either an executor or a communicator of several ranks, not both.")
 
+    seed = team.seed(rng)
+
     def lead(runner: Runner) -> Result:
         # The journal stays locked until the runner has let every solve end.
         with journal or nullcontext(), runner:
             if journal:
                 journal.open()
-            return Build(runner, journal, Progress(progress, store), inputs).run(make_plan, rng, stream)
+            build = Build(runner, journal, Progress(progress, store), inputs)
+            study = journal.study if journal and rng is None else None
+            return build.run(make_plan, study.seed if study else seed, stream)
 
     if team.size > 1:
         with share_cores(team.comm):

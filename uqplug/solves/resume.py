@@ -1,7 +1,7 @@
 """Whether the solves in a journal are those of the model at hand, and what to make of its failures."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -130,7 +130,7 @@ def _refusal(journal: Journal, change: str) -> StoreError:
 
 def _changed_model(old: Mapping[str, str], new: Mapping[str, str]) -> str:
     names = [name for name in {**old, **new} if old.get(name) != new.get(name)]
-    return f"the model's {' and '.join(names)} changed" if names else ""
+    return f"the model changed in its {_listed(names)}" if names else ""
 
 
 def _changed_inputs(old: Inputs, new: Inputs) -> str:
@@ -177,5 +177,5 @@ def _points(keys: Iterable[bytes]) -> Floats:
     return np.array([np.frombuffer(key, NUMBER) for key in keys])
 
 
-def _listed(names: tuple[str, ...]) -> str:
+def _listed(names: Sequence[str]) -> str:
     return ", ".join(names) if len(names) <= 12 else f"{', '.join(names[:10])}, ... ({len(names)} in all)"

@@ -21,6 +21,7 @@ from uqplug.solves.team import Team
 from uqplug.spaces import OutputSpace
 
 PATIENCE = 5.0  # seconds that a failed rank gives its group, beyond the longest call so far
+AT_POINT = "Raised in the solve at "
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -139,7 +140,7 @@ class Solver:
         try:
             result = self._watch.call(self.model, copy) if self._watch else self.model(copy)
         except Exception as error:
-            error.add_note(f"The point in full: {point.tolist()}")
+            error.add_note(f"{AT_POINT}{point.tolist()}.")  # in case the job must be aborted from here
             raise
         if not self._ranks_agree:
             self._result = result

@@ -62,7 +62,12 @@ class Team:
     def seed(self, rng: Seed) -> int:
         """One seed for all ranks, drawn from rank 0's `rng`."""
         with self.together():
-            seed = draw_seed(rng)
+            try:
+                seed = int(np.random.default_rng(rng).integers(2**63))
+            except (TypeError, ValueError):
+                raise InputError(
+                    f"rng is {rng!r}. Give a whole number from 0 up, a Generator or None."
+                ) from None
         return self.broadcast(seed)
 
     @contextmanager
@@ -118,13 +123,6 @@ class Team:
             self.comm.bcast(portable(mine, f"rank {origin}"), origin)
             return mine
         return self.comm.bcast(None, origin)
-
-
-def draw_seed(rng: Seed) -> int:
-    try:
-        return int(np.random.default_rng(rng).integers(2**63))
-    except (TypeError, ValueError):
-        raise InputError(f"rng must be a whole number from 0 up, a Generator or None, not {rng!r}.") from None
 
 
 def _check_picklable(value: Any) -> None:

@@ -36,7 +36,9 @@ def at_most(threads: int) -> Iterator[None]:
     given = [int(value) for value in before.values() if value and value.isdigit() and int(value)]
     os.environ.update(dict.fromkeys(_VARIABLES, str(min([threads, *given]))))
     libraries = _libraries(len(sys.modules)).lib_controllers
-    lowered = [(library, library.num_threads) for library in libraries if library.num_threads > threads]
+    lowered = [
+        (library, library.num_threads) for library in libraries if (library.num_threads or 0) > threads
+    ]
     for library, _ in lowered:
         library.set_num_threads(threads)
     try:
