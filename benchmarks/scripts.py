@@ -83,9 +83,7 @@ def main(count):
     print(f"{f'uqplug, mean of {count} samples':36} {sample * 1e3:6.1f} ms")
     print(f"{'a fresh process, forms compiled':36} {fresh * 1e3:6.0f} ms {fresh / sample:7.1f}x  10x")
     print(f"{'a fresh process, with new numbers':36} {compiling * 1e3:6.0f} ms {compiling / sample:7.1f}x")
-    print(
-        f"\nMB after each tenth, with the child process (target: flat): {' '.join(f'{m:.0f}' for m in memory)}"
-    )
+    print(f"\nMB after each tenth, child included (target: flat): {' '.join(f'{m:.0f}' for m in memory)}")
     print(f"Child processes seen: {len(processes)}")
 
 

@@ -44,13 +44,12 @@ def test_a_ready_model_by_name(run, tmp_path):
 @pytest.mark.parametrize(
     ("words", "ranks", "message"),
     [
-        ("run model.py --set fails_on=1", 2, "KeyError: 'missing'"),
+        ("run model.py --set fails_on=1", 2, "model.py, line 6: KeyError: 'missing'"),
         ("run model.py --ranks-per-solve 2", 3, "3 ranks cannot be split into groups of 2"),
         ("run model.py --budget many", 2, "--budget"),
         ("run model.py --quantile 95", None, "95"),
         ("run modell.py", None, "Did you mean 'model.py'"),
         ("run poison", None, "Did you mean 'poisson'"),
-        ("run model.py --set fails_on=0", None, "model.py, line 6: KeyError"),
     ],
 )
 def test_an_error_is_one_message_and_a_status(run, tmp_path, words, ranks, message):

@@ -66,6 +66,7 @@ def test_groups_agree_with_single_ranks_and_a_changed_script_is_refused(folder):
     points = single.inputs.sample(4, 0)
     for name, values in single(points).items():
         np.testing.assert_allclose(groups(points)[name], values, rtol=1e-6, atol=1e-9)
+    assert not Path("u.pvd").exists()
     assert sorted(path.suffix for path in Path("../groups/logs").iterdir()) == [".log"] * 2
 
     Path("poisson.py").write_text(Path("poisson.py").read_text().replace("/ 5", "/ 6"))
@@ -139,5 +140,5 @@ def test_check_lists_names_and_doubts(folder, contents):
     assert {"L", "load", "wall", "kappa"} <= set(names[0]) and "peak" not in names[0]
     assert {"uh", "integral", "peak"} <= set(names[1]) and "load" not in names[1]
     assert re.search(r"cells +4 +line 11", variable)
-    assert "Two runs differ in jitter" in remarks and "writes notes.txt" in remarks
+    assert "Two runs differ in jitter" in remarks and "writes notes.txt, u.pvd" in remarks
     assert contents(folder) == before

@@ -1,6 +1,7 @@
 """Ends a command that failed: one message, from one rank, and no rank left waiting."""
 
 import os
+import re
 import sys
 import sysconfig
 import time
@@ -42,7 +43,7 @@ def report(error: Exception, with_traceback: bool) -> int:
 def _message(error: Exception) -> str:
     notes = [note.strip() for note in getattr(error, "__notes__", ()) if not note.startswith("Traceback")]
     if isinstance(error, UQPlugError):
-        return " ".join([str(error), *notes])
+        return " ".join([str(error).replace('on_failure="continue"', "--keep-going"), *notes])
     if hasattr(error, "format_message"):  # a mistake in the options
         command = getattr(getattr(error, "ctx", None), "command_path", "uqplug")
         unknown = command.endswith(("run", "check")) and type(error).__name__ == "NoSuchOption"
@@ -57,7 +58,8 @@ def _message(error: Exception) -> str:
 def _users_line(error: Exception) -> str:
     """The last line of the user's own code that the error passed through."""
     libraries = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), *uqplug.__path__, "<")
-    for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        if not frame.filename.startswith(libraries) and Path(frame.filename).is_file():
-            return f"{Path(frame.filename).name}, line {frame.lineno}: "
+    printed = "".join(traceback.format_exception(error))  # with its notes: those of another rank's frames
+    for file, line in reversed(re.findall(r'File "(.+)", line (\d+)', printed)):
+        if file.endswith(".py") and not file.startswith(libraries) and Path(file).is_file():
+            return f"{Path(file).name}, line {line}: "
     return ""

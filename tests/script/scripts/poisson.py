@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import ufl
-from dolfinx import default_scalar_type, fem, mesh
+from dolfinx import default_scalar_type, fem, io, mesh
 from dolfinx.fem.petsc import LinearProblem
 from mpi4py import MPI
 
@@ -38,3 +38,4 @@ uh = problem.solve()
 integral = uh * ufl.dx
 peak = domain.comm.allreduce(np.max(uh.x.array.real), op=MPI.MAX)
 print("peak", peak)
+never_closed = io.VTKFile(domain.comm, "u.pvd", "w")

@@ -83,6 +83,7 @@ def _serve(pipe: Connection, scratch: str) -> None:
 
     try:
         served = _start(pipe)
+        os.chdir(scratch)  # between runs too, nothing may write to the user's folder
         faulthandler.enable()
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # only now, since PETSc takes them
             signal.signal(number, end)

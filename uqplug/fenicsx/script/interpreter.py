@@ -2,18 +2,16 @@
 
 import builtins
 import copy
-import os
 import shlex
 import shutil
 import sys
 import tempfile
 import textwrap
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import chdir, contextmanager
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,7 +22,7 @@ from petsc4py import PETSc
 from uqplug.errors import ModelError, UQPlugError
 from uqplug.fenicsx.convergence import Watch, watching
 from uqplug.fenicsx.form_cache import safe_form_cache
-from uqplug.fenicsx.script import headless, literals, writers
+from uqplug.fenicsx.script import headless, literals, neighbours, writers
 from uqplug.fenicsx.script.instrument import HOOKS, Hooks, Program
 from uqplug.fenicsx.script.job import CrashError, Job
 from uqplug.fenicsx.script.leaks import Cleaner
@@ -75,12 +73,17 @@ class Interpreter:
     ) -> Result:
         """Run the script once, and return what `read` copies out of its modules. Nothing else of it stays."""
         self.comm.barrier()  # the folder is clean again
-        try:
-            result: Result | UQPlugError = self._attempt(title, make_hooks, read)
-        except UQPlugError as error:
-            result = copy.copy(error)  # without the frames, which hold the script's objects
-        headless.tidy()
-        self.cleaner.clean()
+        with self._surroundings():
+            loaded = set(sys.modules)
+            try:
+                result: Result | UQPlugError = self._attempt(title, make_hooks, read)
+            except UQPlugError as error:
+                result = copy.copy(error)  # without the frames, which hold the script's objects
+            with logging_to(self.job.log, ""):  # still in the sandbox: a file left open is written as it goes
+                setattr(builtins, HOOKS, None)
+                self.cleaner.namespaces += map(vars, neighbours.unload(loaded, self._sandbox.root))
+                headless.tidy()
+                self.cleaner.clean()
         self.comm.barrier()
         if self.comm.rank == 0:
             self.written = self._sandbox.restore()
@@ -91,12 +94,11 @@ class Interpreter:
     def _attempt(
         self, title: str, make_hooks: Callable[[Watch], Hooked], read: Callable[[Hooked], Result]
     ) -> Result:
-        with self._surroundings():
-            with self._stage(f"\n=== {title}\n"), watching() as watch:
-                hooks = make_hooks(watch)
-                self._execute(hooks)
-            with self._stage(""):
-                return read(hooks)
+        with self._stage(f"\n=== {title}\n"), watching() as watch:
+            hooks = make_hooks(watch)
+            self._execute(hooks)
+        with self._stage(""):
+            return read(hooks)
 
     @contextmanager
     def _stage(self, heading: str) -> Iterator[None]:
@@ -119,10 +121,9 @@ class Interpreter:
             patches.enter_context(chdir(sandbox.inside(job.directory)))
             patches.set(sys, "argv", [str(script), *map(sandbox.relocate, job.arguments)])
             patches.set(sys, "path", [str(script.parent), *sys.path])
-            patches.set(sys, "meta_path", [_Neighbours(code), *sys.meta_path])
+            patches.set(sys, "meta_path", [neighbours.Finder(code), *sys.meta_path])
             patches.set(builtins, HOOKS, None)
             patches.callback(sys.modules.__setitem__, MAIN, sys.modules[MAIN])
-            patches.callback(self._forget_neighbours, set(sys.modules))
             patches.enter_context(writers.guarded(sandbox))
             yield
 
@@ -173,34 +174,6 @@ class Interpreter:
         if self.comm.rank == 0:
             sandbox.build(self.sources.paths.values(), job.study)
         return sandbox
-
-    def _forget_neighbours(self, before: set[str]) -> None:
-        """The user's own modules run anew each time: they may hold a mesh, or values of the last sample."""
-        for name in sorted(sys.modules.keys() - before, reverse=True):
-            members = getattr(sys.modules[name], "__dict__", {})
-            place = members.get("__file__") or next(iter(members.get("__path__") or ()), "")
-            if (
-                os.path.abspath(place).startswith(str(self._sandbox.root))
-                and place
-                and not place.endswith(".so")
-            ):
-                self.cleaner.namespaces.append(vars(sys.modules.pop(name)))
-
-
-class _Neighbours:
-    """An import finder that serves the instrumented code of the script's neighbours."""
-
-    def __init__(self, code: Mapping[str, CodeType]) -> None:
-        self._code = code
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path)
-        if spec is None or spec.origin not in self._code:
-            return None
-        code, loader = self._code[spec.origin], SourceFileLoader(name, spec.origin)
-        loader.get_code = lambda fullname: code  # type: ignore[method-assign]
-        spec.loader = loader
-        return spec
 
 
 def _take_options(args: Any = None, arch: Any = None, comm: Any = None) -> None:

@@ -9,13 +9,13 @@ from contextlib import suppress
 from functools import partialmethod
 from typing import Any
 
-import dolfinx
 import psutil
 from dolfinx.fem import FunctionSpace
-from dolfinx.mesh import GhostMode, Mesh
+from dolfinx.mesh import Mesh
 from mpi4py import MPI
 from petsc4py import PETSc
 
+from uqplug.fenicsx.new_meshes import without_parmetis
 from uqplug.fenicsx.script.patches import Patches
 
 _RESERVE = 200  # communicators. MPICH has about 2000, a run holds a dozen, and running out is a segfault.
@@ -36,7 +36,7 @@ class Cleaner:
         self._owners: list[Any] = []  # of the communicators on which this run may have made PETSc objects
         if comm.size > 1:
             self._collect_owners()
-            _avoid_parmetis(patches)
+            patches.enter_context(without_parmetis())
         gc.collect()
         gc.freeze()  # so that each collection looks only at what the runs have made
         patches.callback(gc.unfreeze)
@@ -96,21 +96,6 @@ def _log_handlers() -> set[tuple[logging.Logger, logging.Handler]]:
     return {
         (each, handler) for each in loggers if isinstance(each, logging.Logger) for handler in each.handlers
     }
-
-
-def _avoid_parmetis(patches: Patches) -> None:
-    """DOLFINx's default partitioner loses a communicator with each mesh, and SCOTCH does not."""
-    create = dolfinx.cpp.mesh.create_cell_partitioner
-
-    def with_scotch(*args: Any) -> Any:
-        return (
-            create(dolfinx.graph.partitioner_scotch(), *args)
-            if isinstance(args[0], GhostMode)
-            else create(*args)
-        )
-
-    if dolfinx.has_ptscotch:
-        patches.set(dolfinx.cpp.mesh, "create_cell_partitioner", with_scotch)
 
 
 def _silence_viewers(patches: Patches) -> None:
