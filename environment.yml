@@ -8,7 +8,6 @@ dependencies:
   - mpich
   - mpi4py
   - petsc4py
-  - scikit-sparse
   - python-gmsh
   - meshio
   - libblas=*=*openblas  # the solver may otherwise pick a generic BLIS, ten times slower

@@ -13,7 +13,7 @@ _PUBLIC = {
     "fitting": ["fit"],
     "hdmr.paper": ["CVTHDMR"],
     "inputs": ["Inputs"],
-    "kernel": ["anova"],
+    "kernel": ["KernelSmoother", "anova"],
     "model": ["Model"],
     "solves": ["split"],
     "surrogate": ["Surrogate", "load"],

@@ -48,29 +48,23 @@ def assess(
     samples: Samples, rows: Ints, points: Floats, weights: Floats, coding: Coding, latent: Floats
 ) -> HeldOut:
     """Compare the solves in `rows` with the latent numbers predicted for them."""
-    origin = samples.read(rows[:1], ALL)[0]
-    mean, bias, square, twice_weighted, twice_weighted_square = np.zeros((5, samples.size))
-    spread, misfits = 0.0, np.empty(len(rows))
+    bias, square, twice_weighted, twice_weighted_square = np.zeros((4, samples.size))
     for block, values in samples.row_blocks(rows):
         residuals = (values - coding.decode(latent[block])) * samples.varying
-        values = (values - origin) * samples.varying
         w = weights[block]
-        mean += w @ values
-        spread += w @ samples.squared_norms(values)
-        misfits[block] = samples.squared_norms(residuals)
         bias += w @ residuals
         twice_weighted += w**2 @ residuals
         square += w @ residuals**2
         twice_weighted_square += w**2 @ residuals**2
     concentration = weights @ weights
-    unbiased = 1 / max(1 - concentration, 1e-3)
-    variance = unbiased * (spread - samples.squared_norms(mean[None])[0])
-    bias_variance = unbiased * (twice_weighted_square - 2 * bias * twice_weighted + bias**2 * concentration)
+    bias_variance = _unbiased(weights) * (
+        twice_weighted_square - 2 * bias * twice_weighted + bias**2 * concentration
+    )
     columns = _kept_columns(samples)
     return HeldOut(
         points,
         weights,
-        _relative_error(misfits, weights, variance) if samples.varying.any() else 0.0,
+        relative_error(samples, rows, weights, coding, latent),
         bias,
         np.sqrt(np.maximum(bias_variance, 0)),
         np.sqrt(square),
@@ -81,14 +75,33 @@ def assess(
     )
 
 
-def _relative_error(misfits: Floats, weights: Floats, variance: float) -> float:
-    """RMS error over deviation, from the squared norms of the residuals."""
+def relative_error(samples: Samples, rows: Ints, weights: Floats, coding: Coding, latent: Floats) -> float:
+    """RMS error over deviation, of the latent numbers predicted for the solves in `rows`."""
+    varying = samples.varying
+    if not varying.any():
+        return 0.0
+    # In units of the range, so that no square leaves the floats.
+    origin, units = samples.read(rows[:1], ALL)[0], varying / np.max(samples.highest - samples.lowest)
+    mean, (spreads, misfits) = np.zeros(samples.size), np.empty((2, len(rows)))
+    for block, values in samples.row_blocks(rows):
+        with np.errstate(over="ignore", invalid="ignore"):
+            misfits[block] = np.fmin(
+                samples.squared_norms((values - coding.decode(latent[block])) * units), 1e100
+            )
+        values = (values - origin) * units
+        spreads[block] = samples.squared_norms(values)
+        mean += weights[block] @ values
+    variance = _unbiased(weights) * (weights @ spreads - samples.squared_norms(mean[None])[0])
     if not variance > 0:  # it varied, but at no scattered point
         return 1.0
     # A few points carry most of the mean, so most samples fall short of it. One standard error centres them.
-    misfits = misfits / variance
-    mean = weights @ misfits
-    return float(np.sqrt(mean + np.linalg.norm(weights * (misfits - mean))))
+    misfit = weights @ misfits
+    return float(np.sqrt((misfit + np.linalg.norm(weights * (misfits - misfit))) / variance))
+
+
+def _unbiased(weights: Floats) -> float:
+    """The factor that makes up for a variance taken about the sample's own mean."""
+    return 1 / max(1 - weights @ weights, 1e-3)
 
 
 def _patterns(

@@ -111,7 +111,9 @@ class _Writer:
             return {"array": place}
         if isinstance(value, tuple | list):
             return [self.write(item, f"{place}/{i}") for i, item in enumerate(value)]
-        if isinstance(value, Mapping):  # keys may be users' text, so they stay out of HDF5's names
+        if isinstance(value, Mapping) and not dataclasses.is_dataclass(
+            value
+        ):  # keys may be users' text, so they stay out of HDF5's names
             return {"keys": self.write(list(value), place), "values": self.write(list(value.values()), place)}
         if sparse.issparse(value):
             csr = sparse.csr_array(value)

@@ -1,7 +1,6 @@
 """The default plan. Its points depend on the seed and the values alone: a budget or tolerance only ends it."""
 
 import math
-import os
 from collections.abc import Generator
 from dataclasses import dataclass
 
@@ -10,7 +9,7 @@ import numpy as np
 from uqplug.arrays import Floats, Ints
 from uqplug.coding import PLAIN, encode
 from uqplug.errors import InputError, SolveError, check_count
-from uqplug.hdmr.candidates import Candidate, Evidence
+from uqplug.hdmr.candidates import Candidate, Evidence, ExpansionCandidate
 from uqplug.hdmr.failed_region import describe_region
 from uqplug.hdmr.paper import anchor_words
 from uqplug.hdmr.refinement import FAILED, Request
@@ -25,12 +24,12 @@ from uqplug.scatter import Scatter
 from uqplug.surrogate import Step, Surrogate
 
 DEFAULT_TOL = 1e-3
-_GROWTH = 0.12  # a batch's size beside the solves so far
+_GROWTH = 0.2  # a batch's size beside the solves so far
 _FEWEST_HELD_OUT = 4  # to give any estimate
 _ENOUGH_HELD_OUT = 20  # to stop on it
-_HELD = float(os.environ.get("HELD", 2.2))
+_HELD_OUT = 2.2  # times the root of the solves
 _SURE_HELD_OUT = 64  # to say that nothing is left to find, or how much fails
-_TOL_MARGIN = 1.5  # stopping at the first low estimate would favour a lucky one
+_TOL_MARGIN = 1.3  # stopping at the first low estimate would favour a lucky one
 _TOLERATED_FAILURE = 0.02
 _COMPRESSION_MARGIN = 30
 
@@ -83,19 +82,18 @@ class AdaptivePlan:
 
     def run(self, solves: Solves) -> Generator[Floats, Ints, Surrogate]:
         sketches: list[Sketch] = []
+        evidence = None
         while True:
             yield from self._solve_batch(solves)
             spent = len(solves) >= self.limit
             self._check_failures(solves, spent)
-            evidence = self._evidence(solves)
+            evidence = Evidence.of(self.inputs, solves, self._scatter, self._scattered, evidence)
             if evidence is None:
                 continue
             sketches = sketches or [Sketch(solves, name) for name in solves.layout.shapes]
             for sketch in sketches:
                 sketch.update(evidence.rows)
-            self._selection.weigh(sketches, evidence)
-            if spent:
-                self._selection.settle(sketches, evidence)
+            self._selection.weigh(sketches, evidence, spent)
             errors = {name: each.error for name, each in self._selection.best.items()}
             self.status = f"error {max(errors.values()):.1e}"
             if spent or self._is_good(_TOL_MARGIN * max(errors.values())):
@@ -110,14 +108,17 @@ class AdaptivePlan:
         return len(self._scattered) >= _ENOUGH_HELD_OUT and error <= (self._tol or 0)
 
     def _solve_batch(self, solves: Solves) -> Generator[Floats, Ints, None]:
-        requests: list[Request | None] = []  # None for a scattered point
-        for track in self._order_of_batch(solves)[: self.limit - len(solves)]:
-            requests.append(None if track is None else track.propose())
-        scattered = iter(self._scatter.draw(requests.count(None)))
-        rows = yield np.array([request.point if request else next(scattered) for request in requests])
+        requests: list[Request] = []
+        known = {point.tobytes() for point in solves.points}  # twins share solves
+        for track in self._order_of_batch(solves):
+            if len(known) < self.limit:
+                request = None if track is None else track.propose()
+                requests.append(request or Request(self._scatter.draw(1)[0], None))
+                known.add(requests[-1].point.tobytes())
+        rows = yield np.array([request.point for request in requests])
         places = np.where(solves.failed, FAILED, np.cumsum(~solves.failed) - 1)
         for request, row in zip(requests, rows, strict=True):
-            if request:
+            if request.answer:
                 request.answer(places[row])
             else:
                 self._scattered.append(row)
@@ -130,27 +131,18 @@ class AdaptivePlan:
         start = [
             track for track in self._selection.tracks if not len(track) for _ in range(track.count * (p + 1))
         ]
-        wanted = _HELD * math.sqrt(count + max(size, len(start)))
+        wanted = _HELD_OUT * math.sqrt(count + max(size, len(start)))
         if solves.failed.any() or (self._history and max(self._history[-1].errors.values()) <= EXACT):
             wanted = max(2 * wanted, _SURE_HELD_OUT)
         held_out = int(np.clip(wanted - len(self._scattered), 0, max(size // 2, 8)))
         rest = max(size - len(start) - held_out, 0)
-        counts = {track: round(rest * share / shares.total()) for track, share in shares.items()}
+        counts = {track: round(rest * share / sum(shares.values())) for track, share in shares.items()}
         counts[None] = counts.get(None, 0) + held_out
         turns = [((k + 0.5) / n, track) for track, n in counts.items() for k in range(n)]
         order = [track for _, track in sorted(turns, key=lambda turn: turn[0])]
         if not count:
             order.sort(key=lambda track: track is not None)
         return start + order or [None]
-
-    def _evidence(self, solves: Solves) -> Evidence | None:
-        """None while too few scattered solves have succeeded to judge anything."""
-        rows = np.flatnonzero(~solves.failed)
-        places = np.flatnonzero(np.isin(rows, self._scattered))
-        if len(places) < 2:
-            return None
-        points = solves.points[rows]
-        return Evidence(self.inputs, rows, points, places, self._scatter.weights(points[places]))
 
     def _failed_share(self, solves: Solves) -> float:
         return float(self._scatter.weights(solves.points[self._scattered]) @ solves.failed[self._scattered])
@@ -165,7 +157,7 @@ class AdaptivePlan:
         first = solves.failures[0]
         remedy = "Mend the model or narrow the inputs"
         if not hopeless:
-            remedy += ', or go on regardless with on_failure="continue"'
+            remedy += ', or go on regardless with on_failure="continue" (--keep-going)'
         raise SolveError(
             f"About {100 * share:.0f}% of the inputs fail: {len(solves.failures)} of {len(solves)} solves did. "
             f"{describe_region(self.inputs, solves.points[self._scattered], failed)} {remedy}.\n"
@@ -198,20 +190,18 @@ def _build_output(solves: Solves, sketch: Sketch, choice: Candidate, evidence: E
     )
     scattered = evidence.scattered
     predictor: Predictor
-    if (anchored := choice.anchored) is not None:
+    if isinstance(choice, ExpansionCandidate):
+        anchored = choice.anchored
         predictor = anchored.predictor(anchored.interpolate(latent, choice.kind != PLAIN))
         predicted = predictor(evidence.points[scattered])
         words = (
             f"CVT-HDMR, {anchor_words(anchored.count)}, {len(anchored)} terms up to order {anchored.order}"
         )
+        words += ", piecewise linear at kinks" if anchored.follows_kinks else ""
     else:
-        from uqplug.kernel import fit_kernel
-
         training = evidence.training
-        fit = fit_kernel(
-            evidence.inputs, evidence.points[training], latent[training], start=choice.kernel, tune=False
-        )
-        predictor, predicted = fit.predictor, latent[scattered] - fit.loo[: len(scattered)]
+        fit = choice.fit.refit(evidence.points[training], latent[training])
+        predictor, predicted = fit.predictor, evidence.left_out(latent, fit.loo)
         words = f"kernel ANOVA of {len(training)} solves"
     words += "" if choice.kind == PLAIN else f", of the {choice.kind}"
     words += "" if coding.basis is None else f", rank {len(coding.basis)}"

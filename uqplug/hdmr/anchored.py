@@ -1,5 +1,6 @@
 """A CVT-HDMR surrogate as it grows: one refinement for each anchor."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from uqplug.arrays import Floats
 from uqplug.hdmr.cvt import Tessellation, tessellate
 from uqplug.hdmr.expansion import Expansion, Patchwork, join
-from uqplug.hdmr.leja import LejaNodes
+from uqplug.hdmr.nodes import Nodes
 from uqplug.hdmr.refinement import Refinement, Request
 from uqplug.inputs import Inputs
 
@@ -22,6 +23,9 @@ class Anchored:
     def __init__(self, inputs: Inputs, count: int, importance: Floats, rng: np.random.Generator) -> None:
         """Distances are weighted by each input's `importance`, so that cells split where it matters."""
         p = len(inputs)
+        self.importance = importance
+        self.follows_kinks = False
+        self.has_kinks = False
         scales = 1 / np.maximum(importance / (importance.max() or 1), _SLIGHTEST).round(3)
         windows = np.tile([-np.inf, np.inf], (count, p, 1))
         if count == 1:
@@ -35,7 +39,7 @@ class Anchored:
         nudges = _NUDGE * rng.choice([-1, 1], (count, p)) * rng.uniform(0.7, 1.3, (count, p))
         anchors = self.cells.anchors + nudges * np.isinf(windows).all(axis=2)
         self.refinements = [
-            Refinement(inputs, [LejaNodes(*each) for each in zip(inputs.laws, anchor, window, strict=True)])
+            Refinement(inputs, [Nodes(*each) for each in zip(inputs.laws, anchor, window, strict=True)])
             for anchor, window in zip(anchors, windows, strict=True)
         ]
 
@@ -70,15 +74,34 @@ class Anchored:
             expansions = [_first_terms(each, max(int(share * len(each.terms)), 1)) for each in expansions]
         return join(self.cells, expansions)
 
-    def rank(self, gains: list[Floats]) -> None:
-        """Take each cell's terms' gains, and note how much of the curved part is due to each input."""
-        self.importance = np.zeros(self.cells.anchors.shape[1])
-        for each, gain in zip(self.refinements, gains, strict=True):
-            each.frontier.rank(gain)
-            degrees = each.terms.degrees
+    def rank(self, surpluses: list[Floats]) -> None:
+        """Rank each cell's next terms by its surpluses, in units of the outputs' deviations."""
+        squares = np.zeros(len(self.importance))
+        self.has_kinks = any(each.kinks(own) for each, own in zip(self.refinements, surpluses, strict=True))
+        for each, own in zip(self.refinements, surpluses, strict=True):
+            gains, degrees = each.rank(own, self.follows_kinks), each.terms.degrees
             curved = degrees.sum(axis=1) > 1
-            self.importance += (gain[curved] ** 2) @ (degrees[curved] > 0)
-        self.importance = np.sqrt(self.importance)
+            squares += gains[curved] ** 2 @ (degrees[curved] > 0)
+        self.importance = np.sqrt(squares)  # what is linear needs no further anchor
+
+    def parts(self, surpluses: list[Floats]) -> tuple[float, float]:
+        """The joint gain of all terms in several inputs, and of the later half of those in one."""
+        mixed = late = 0.0
+        for each, own in zip(self.refinements, surpluses, strict=True):
+            squares, degrees = each.gains(own) ** 2, each.terms.degrees
+            order = np.count_nonzero(degrees, axis=1)
+            mixed += squares[order > 1].sum() if order.max() > 1 else np.inf
+            late += squares[
+                (order == 1) & (degrees > np.maximum(degrees.max(axis=0) // 2, 1)).any(axis=1)
+            ].sum()
+        return np.sqrt(mixed / self.count), np.sqrt(late / self.count)
+
+    def with_hats(self) -> "Anchored":
+        """A twin, on the same solves, that turns to hat functions in each input that has a kink."""
+        inputs = self.refinements[0].inputs
+        twin = deepcopy(self, {id(shared): shared for shared in (inputs, *inputs.laws)})
+        twin.follows_kinks = True
+        return twin
 
 
 def _first_terms(expansion: Expansion, count: int) -> Expansion:
@@ -88,7 +111,8 @@ def _first_terms(expansion: Expansion, count: int) -> Expansion:
 
 def _window(cell: Floats, sample: Floats) -> Floats:
     """For each input, the range of a cell's points; open on a side where the cell reaches the law's tail."""
-    lower, upper = cell.min(axis=0), cell.max(axis=0)
+    slack = 0.1 * np.ptp(cell, axis=0)  # its corners reach past the sample
+    lower, upper = cell.min(axis=0) - slack, cell.max(axis=0) + slack
     low_tail, high_tail = np.quantile(sample, [0.04, 0.96], axis=0)
     return np.column_stack(
         [np.where(lower < low_tail, -np.inf, lower), np.where(upper > high_tail, np.inf, upper)]

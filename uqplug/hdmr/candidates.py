@@ -1,8 +1,6 @@
 """The surrogates that the solves so far allow, each with its held-out error."""
 
-import os
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -10,10 +8,13 @@ from uqplug.arrays import Floats, Ints
 from uqplug.coding import PLAIN
 from uqplug.hdmr.anchored import Anchored
 from uqplug.hdmr.sketch import Sketch
-from uqplug.heldout import assess
+from uqplug.heldout import relative_error
 from uqplug.inputs import Inputs
+from uqplug.kernel import KernelFit, fit_kernel
+from uqplug.plan import Solves
+from uqplug.scatter import Scatter
 
-_NODES_FOR_EACH_SCATTERED = float(os.environ.get("NODES", 3))
+_NODES_FOR_EACH_SCATTERED = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,87 +26,106 @@ class Evidence:
     points: Floats
     scattered: Ints  # places among these
     weights: Floats  # of the scattered ones
+    training: Ints  # the places that a kernel is fitted to; a later list starts with an earlier one
 
-    @property
-    def training(self) -> Ints:
-        """What a kernel is fitted to: the scattered solves, then the first nodes. Later ones crowd the cuts."""
-        nodes = np.setdiff1d(np.arange(len(self.rows)), self.scattered)
-        return np.r_[
-            self.scattered, nodes[: int(len(self.inputs) + _NODES_FOR_EACH_SCATTERED * len(self.scattered))]
-        ]
+    @classmethod
+    def of(
+        cls,
+        inputs: Inputs,
+        solves: Solves,
+        scatter: Scatter,
+        scattered_rows: list[int],
+        earlier: "Evidence | None",
+    ) -> "Evidence | None":
+        """None while too few scattered solves have succeeded to judge anything."""
+        rows = np.flatnonzero(~solves.failed)
+        is_scattered = np.isin(rows, scattered_rows)
+        scattered, points = np.flatnonzero(is_scattered), solves.points[rows]
+        if len(scattered) < 2:
+            return None
+        # Only the first nodes: later ones crowd the cuts.
+        nodes = np.flatnonzero(~is_scattered)[: len(inputs) + _NODES_FOR_EACH_SCATTERED * len(scattered)]
+        known = earlier.training if earlier else scattered[:0]
+        training = np.r_[known, np.setdiff1d(np.r_[scattered, nodes], known)]
+        return cls(inputs, rows, points, scattered, scatter.weights(points[scattered]), training)
+
+    def left_out(self, latent: Floats, residuals: Floats) -> Floats:
+        """What a kernel fit predicts for each scattered solve without it, from the training residuals."""
+        predicted = latent.copy()
+        predicted[self.training] -= residuals
+        return predicted[self.scattered]
 
     def error(self, sketch: Sketch, kind: str, latent: Floats) -> float:
         """The error of the latent numbers predicted for the scattered solves."""
-        points = self.points[self.scattered]
-        error = assess(
-            sketch.samples, self.scattered, points, self.weights, sketch.coded[kind][0], latent
-        ).error
-        return error if np.isfinite(error) else np.inf
+        return relative_error(sketch.samples, self.scattered, self.weights, sketch.coded[kind][0], latent)
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
-    """One way to fit one output."""
+class ExpansionCandidate:
+    """One output by CVT-HDMR, in one coding."""
 
-    kind: str  # of coding
+    kind: str
     error: float
-    anchored: Anchored | None = None  # None for a kernel fit
-    earlier_error: float = np.inf  # an expansion's, with half its terms
-    kernel: Any = None
+    rate: float  # the share of the error that was left, lately, each time that its terms doubled
+    anchored: Anchored
+    surpluses: list[Floats]  # each cell's, in units of the output's deviation
+    coupling: float  # the gain of all its terms in several inputs
+    late_gain: float  # the gain of the later half of its terms in one input
+
+
+@dataclass(frozen=True, eq=False)
+class KernelCandidate:
+    """One output by a kernel fit, in one coding."""
+
+    kind: str
+    error: float
+    fit: KernelFit
+
+
+Candidate = ExpansionCandidate | KernelCandidate
 
 
 def expansion_candidates(
     anchored: Anchored, sketches: list[Sketch], evidence: Evidence
-) -> tuple[list[list[Candidate]], list[dict[str, list[Floats]]]]:
-    """For each output, a candidate in each coding; and in each, the gain of every cell's terms.
-
-    A term's gain is what it adds to the output, as a share of the output's deviation.
-    """
-    candidates: list[list[Candidate]] = [[] for _ in sketches]
-    gains: list[dict[str, list[Floats]]] = [{} for _ in sketches]
+) -> dict[str, list[ExpansionCandidate]]:
+    """For each output, a candidate in each coding."""
+    candidates: dict[str, list[ExpansionCandidate]] = {sketch.name: [] for sketch in sketches}
     points = evidence.points[evidence.scattered]
     for tamed in (False, True):
         # All outputs and codings go through the expansion together.
-        coded = [
-            (number, kind, latent)
-            for number, sketch in enumerate(sketches)
-            for kind, (_, latent) in sketch.coded.items()
-            if (kind != PLAIN) == tamed
-        ]
+        coded = [(sketch, kind) for sketch in sketches for kind in sketch.coded if (kind != PLAIN) == tamed]
         if not coded:
             continue
-        expansions = anchored.interpolate(np.hstack([latent for *_, latent in coded]), tamed)
-        now, earlier = (anchored.predictor(expansions, share)(points) for share in (1, 0.5))
-        norms = [each.norms for each in anchored.refinements]
+        latents = [sketch.coded[kind][1] for sketch, kind in coded]
+        expansions = anchored.interpolate(np.hstack(latents), tamed)
+        predictions = [anchored.predictor(expansions, share)(points) for share in (1, 0.5, 0.25)]
         stop = 0
-        for number, kind, latent in coded:
-            sketch, own = sketches[number], slice(stop, stop := stop + latent.shape[1])
-            errors = [evidence.error(sketch, kind, predicted[:, own]) for predicted in (now, earlier)]
-            candidates[number].append(Candidate(kind, errors[0], anchored, errors[1]))
+        for (sketch, kind), latent in zip(coded, latents, strict=True):
+            own = slice(stop, stop := stop + latent.shape[1])
+            now, half, quarter = (
+                evidence.error(sketch, kind, predicted[:, own]) for predicted in predictions
+            )
+            rate = min(now / (half or 1), (now / (quarter or 1)) ** 0.5, 1)
             scales = sketch.scales(kind)
-            spread = np.linalg.norm(latent[evidence.training].std(axis=0) * scales) or 1.0
-            gains[number][kind] = [
-                np.linalg.norm(each.coefficients[:, own] * (scales / spread), axis=1) * norm
-                for each, norm in zip(expansions, norms, strict=True)
-            ]
-    return candidates, gains
+            scales /= np.linalg.norm(latent[evidence.training].std(axis=0) * scales) or 1.0
+            surpluses = [each.coefficients[:, own] * scales for each in expansions]
+            candidates[sketch.name].append(
+                ExpansionCandidate(kind, now, rate, anchored, surpluses, *anchored.parts(surpluses))
+            )
+    return candidates
 
 
 def kernel_candidate(
-    sketch: Sketch, kind: str, evidence: Evidence, earlier: Candidate | None, tune: bool
-) -> Candidate:
-    """A kernel fit, judged by its leave-one-out residuals. Without `tune` it keeps `earlier`'s kernel."""
-    from uqplug.kernel import fit_kernel
-
+    sketch: Sketch, kind: str, evidence: Evidence, start: KernelCandidate | None, tune: bool
+) -> KernelCandidate:
+    """A kernel fit, judged by its leave-one-out residuals. Without `tune` it keeps the kernel of `start`."""
     latent, scales = sketch.coded[kind][1], sketch.scales(kind)
     scales = np.maximum(scales, 1e-6 * scales.max())
-    training = evidence.training
-    fit = fit_kernel(
-        evidence.inputs,
-        evidence.points[training],
-        latent[training] * scales,
-        start=earlier and earlier.kernel,
-        tune=tune,
+    x, y = evidence.points[evidence.training], latent[evidence.training] * scales
+    if start is None or tune:
+        fit = fit_kernel(evidence.inputs, x, y, start=start.fit if start else None)
+    else:
+        fit = start.fit.refit(x, y)
+    return KernelCandidate(
+        kind, evidence.error(sketch, kind, evidence.left_out(latent, fit.loo / scales)), fit
     )
-    predicted = latent[evidence.scattered] - fit.loo[: len(evidence.scattered)] / scales
-    return Candidate(kind, evidence.error(sketch, kind, predicted), kernel=fit)

@@ -7,7 +7,7 @@ unsigned row numbers, without which they would not compile to plain vector code.
 import numba
 import numpy as np
 
-from uqplug.arrays import Floats, Ints
+from uqplug.arrays import Bools, Floats, Ints
 
 _BLOCK = 128  # points: the polynomials of a block stay in cache
 _FEW_OUTPUTS = 6  # so many are summed one by one, more by a matrix product
@@ -20,6 +20,7 @@ _row = np.uint64
 def evaluate(
     t: Floats,
     limits: Floats,
+    kinked: Bools,
     starts: Ints,
     nodes: Floats,
     steps: Floats,
@@ -38,7 +39,7 @@ def evaluate(
     children, branches, branch_of = _branches(parents)
     partial = _rows(len(branches) if width <= _FEW_OUTPUTS else count)
     for first in range(0, len(t), _BLOCK):
-        _fill_basis(t[first : first + _BLOCK], limits, starts, nodes, steps, work, basis)
+        _fill_basis(t[first : first + _BLOCK], limits, kinked, starts, nodes, steps, work, basis)
         if width > _FEW_OUTPUTS:
             _fill_terms(basis, parents, factors, partial)
             np.dot(partial.T, coefficients, result[first : first + _BLOCK])
@@ -60,9 +61,16 @@ def _rows(count: int) -> Floats:
 
 @_compiled
 def _fill_basis(
-    t: Floats, limits: Floats, starts: Ints, nodes: Floats, steps: Floats, work: Floats, basis: Floats
+    t: Floats,
+    limits: Floats,
+    kinked: Bools,
+    starts: Ints,
+    nodes: Floats,
+    steps: Floats,
+    work: Floats,
+    basis: Floats,
 ) -> None:
-    """Every input's polynomials at a block of points, by Newton's recurrence."""
+    """Every input's hats at a block of points, or its polynomials by Newton's recurrence."""
     inside, beyond, rises = 0, 1, 2  # rows of `work`
     for i in range(t.shape[1]):
         first, last = starts[i], starts[i + 1] - 1
@@ -70,6 +78,14 @@ def _fill_basis(
             continue
         for b in range(len(t)):
             work[inside, b] = t[b, i]
+        if kinked[i]:
+            for k in range(first, last):
+                node, left, right, hat = nodes[k + 1], steps[k, 0], steps[k, 1], _row(k + 1)
+                floor = -np.inf if k == first else 0.0  # the first is a straight line
+                for b in range(_BLOCK):
+                    gap = work[inside, b] - node
+                    basis[hat, b] = max(1 + min(gap * left, gap * right), floor)
+            continue
         low, high = limits[i, 0], limits[i, 1]
         for b in range(_BLOCK):
             clipped = min(max(work[inside, b], low), high)
@@ -77,7 +93,7 @@ def _fill_basis(
             work[inside, b] = clipped
             work[rises, b] = 0.0
         for k in range(first, last):
-            node, step, lower, higher = nodes[k], steps[k], _row(k), _row(k + 1)
+            node, step, lower, higher = nodes[k], steps[k, 0], _row(k), _row(k + 1)
             for b in range(_BLOCK):
                 rise = work[rises, b]  # what the linear continuation adds to the lower polynomial
                 value, gap = basis[lower, b] - rise, (work[inside, b] - node) * step

@@ -1,13 +1,12 @@
 """Cut-HDMR expansions in hierarchical form, alone or one for each cell of a tessellation."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from uqplug.arrays import Floats
 from uqplug.hdmr.cvt import Tessellation
-from uqplug.hdmr.terms import Terms, newton_steps
+from uqplug.hdmr.terms import Terms
 from uqplug.inputs import Inputs
 from uqplug.records import stored
 
@@ -22,29 +21,21 @@ class Expansion:
     terms: Terms
     coefficients: Floats  # (T, r)
     limits: Floats | None = None  # (p, 2): beyond these, each input's polynomials go on linearly
+    box: Floats | None = None  # (p, 2): points are clipped to it, where even that would be too steep
 
     def __call__(self, points: Floats) -> Floats:
         return self.at(self.inputs.standardize(points) if self.standardized else points)
 
+    def along(self, i: int) -> "Expansion":
+        """Input i's basis functions, as the r sums of an expansion in that input alone."""
+        terms = Terms.of_one(self.terms.nodes[i], i in self.terms.kinked)
+        limits, box = (None if ends is None else ends[i : i + 1] for ends in (self.limits, self.box))
+        return replace(self, terms=terms, coefficients=np.eye(len(terms)), limits=limits, box=box)
+
     def at(self, t: Floats) -> Floats:
         """The sums at points in the expansion's own coordinates."""
-        from uqplug.hdmr.evaluation import evaluate  # numba takes long to load
-
-        return evaluate(np.require(t, float, "CW"), *self._arguments)
-
-    @cached_property
-    def _arguments(self) -> tuple[np.ndarray, ...]:
-        nodes = self.terms.nodes
-        starts = np.cumsum([0, *map(len, nodes)])
-        parents, inputs, degrees = self.terms.factors
-        return (
-            np.tile([-np.inf, np.inf], (len(nodes), 1)) if self.limits is None else self.limits,
-            starts,
-            np.concatenate(nodes),
-            np.concatenate([np.r_[newton_steps(line), 0] for line in nodes]),
-            parents,
-            starts[inputs] + degrees,
-            np.ascontiguousarray(self.coefficients),
+        return self.terms.sums(
+            t if self.box is None else np.clip(t, *self.box.T), self.coefficients, self.limits
         )
 
 

@@ -1,7 +1,6 @@
 """Which term comes next: a growing set of multi-indices, and the candidates just outside it."""
 
 import heapq
-from itertools import count
 
 import numpy as np
 
@@ -21,14 +20,13 @@ class Frontier:
 
     def __init__(self, max_degrees: list[int]) -> None:
         self.terms: list[Index] = []
-        self._max_degrees = max_degrees
-        self._rows: dict[Index, int] = {}
+        self.max_degrees = max_degrees
+        self.rows: dict[Index, int] = {}
         self._children: list[list[int]] = []  # for each term, the inputs in which the next one is taken
         self._parents: dict[Index, list[int]] = {(): []}
         self._log_gains: list[float] = []
         self._by_gain: list[tuple[float, int, Index]] = [(-np.inf, 0, ())]
         self._by_degree: list[tuple[int, int, Index]] = []
-        self._ticket = count(1)
 
     @property
     def promise(self) -> float:
@@ -43,32 +41,38 @@ class Frontier:
         index = heapq.heappop(queue)[2]
         parents = self._parents.pop(index)
         self._log_gains.append(min(self._expected(parents), -_DECAY) if index else np.inf)
-        self._rows[index] = len(self.terms)
+        self.rows[index] = len(self.terms)
         self.terms.append(index)
         self._children.append([])
         for (i, _), parent in zip(index, parents, strict=True):
             self._children[parent].append(i)
         # A step in input i from here needs that step from each parent too, so any parent's children will do.
         steps = min((self._children[parent] for parent in parents), key=len) if index else None
-        for i in sorted({*steps, *dict(index)}) if steps is not None else range(len(self._max_degrees)):
+        for i in sorted({*steps, *dict(index)}) if steps is not None else range(len(self.max_degrees)):
             self._offer(_raised(index, i))
         return index
 
-    def rank(self, gains: Floats) -> None:
-        """Rank the candidates anew by the terms' measured gains, as shares of the output's deviation."""
+    def rank(self, gains: Floats, known: dict[Index, float] | None = None) -> None:
+        """Rank the candidates anew by the terms' measured gains, as shares of the output's deviation.
+
+        `known` has better guesses for some candidates than their parents give.
+        """
         # Rounded, so that ties fall the same way on any machine.
         self._log_gains = [np.inf, *np.log(gains[1:] + 1e-14).round(3).tolist()]
         self._by_gain = [
             (-self._expected(parents), ticket, index)
             for ticket, (index, parents) in enumerate(self._parents.items())
         ]
+        for index, gain in (known or {}).items():
+            if index in self._parents:
+                self._by_gain.append((-round(np.log(gain + 1e-14), 3), -1, index))
         heapq.heapify(self._by_gain)
 
     def _offer(self, index: Index) -> None:
         lower = [_lowered(index, place) for place in range(len(index))]
-        if all(k <= self._max_degrees[i] for i, k in index) and all(term in self._rows for term in lower):
-            parents = self._parents[index] = [self._rows[term] for term in lower]
-            ticket = next(self._ticket)
+        if all(k <= self.max_degrees[i] for i, k in index) and all(term in self.rows for term in lower):
+            parents = self._parents[index] = [self.rows[term] for term in lower]
+            ticket = len(self.terms) + len(self._parents)  # of equals, the one offered first
             heapq.heappush(self._by_gain, (-self._expected(parents), ticket, index))
             heapq.heappush(self._by_degree, (sum(k for _, k in index), ticket, index))
 
@@ -77,7 +81,7 @@ class Frontier:
         return (min(gains) + sum(gains) / len(gains)) / 2 - _DECAY
 
     def _drop_taken(self, queue: list) -> None:
-        while queue and queue[0][2] in self._rows:
+        while queue and queue[0][2] in self.rows:
             heapq.heappop(queue)
 
 

@@ -3,32 +3,40 @@
 docs/methods.md explains the rules.
 """
 
-import os
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from uqplug.arrays import Floats
 from uqplug.coding import PLAIN
 from uqplug.hdmr.anchored import Anchored
-from uqplug.hdmr.candidates import Candidate, Evidence, expansion_candidates, kernel_candidate
+from uqplug.hdmr.candidates import (
+    Candidate,
+    Evidence,
+    ExpansionCandidate,
+    KernelCandidate,
+    expansion_candidates,
+    kernel_candidate,
+)
 from uqplug.hdmr.sketch import Sketch
 from uqplug.inputs import Inputs
 
-
-def _e(name, default):
-    return float(os.environ.get(name, default))
-
-
 EXACT = 1e-11  # an error that only round-off is left in
 _SIMPLER = 1.1  # a plain one-anchor expansion, which has exact Sobol indices, may be this much worse
-_STALLED = _e("STALLED", 0.3)  # an expansion whose error fell less than this since it had half its terms
-_KERNEL_RATE = _e("KRATE", 0.5)  # the fall to expect of a kernel fit's error when the solves double
-_RETUNE = 1.5  # growth of the solves between searches for a kernel
-_RUNNER_UP = _e("RUNNER", 0.15)  # share of a batch that keeps a beaten expansion in the race
-_TRIAL = 0.25  # share of a batch for a trial of more anchors
-_SPLIT_DEGREE = _e("SPLIT", 12)
+_STALLED = 0.3  # an expansion with more than this of the error it had with half its terms
+_ROUGH = 0.03  # below this error, it takes twice that to count as stalled
+_KERNEL_RATE = 0.5  # what to expect to be left of a kernel fit's error when the solves double
+_CLEARLY = 1.5  # a kernel fit costs far more time, so it must promise to be this much better
+_RUNNER_UP = 0.15  # share of a batch for the best expansion, when a kernel leads
+_TRIAL = 0.3  # share of a batch for an expansion on trial
+_SPLIT_DEGREE = 20
+_HATS_TRIAL = 24  # terms
+_BEFORE_KERNELS = 48  # solves, beyond 3 for each input
 _MOST_ANCHORS = 16
+
+Some = TypeVar("Some", bound=Candidate)
 
 
 class Selection:
@@ -37,125 +45,152 @@ class Selection:
     def __init__(self, inputs: Inputs, anchors: int | None, rng: np.random.Generator) -> None:
         self._inputs, self._anchors, self._rng = inputs, anchors, rng
         self.tracks = [Anchored(inputs, 1, np.ones(len(inputs)), rng)]
-        self.shares: Counter[Anchored | None] = Counter({self.tracks[0]: 1})  # None: scattered points
+        self.shares: dict[Anchored | None, float] = {self.tracks[0]: 1}  # None: scattered points
         self.best: dict[str, Candidate] = {}
-        self._kernels: dict[str, list[Candidate]] = {}
-        self._tuned_at: dict[str, int] = {}
-        self._candidates: dict[str, list[Candidate]] = {}
+        self._trials: dict[Anchored, int] = {}  # the number of terms that each is given to prove itself
+        self._kernels: dict[str, _Kernels] = defaultdict(_Kernels)
 
-    def weigh(self, sketches: list[Sketch], evidence: Evidence) -> None:
-        """Judge all candidates, rank every expansion's next terms, and set `best` and `shares`."""
-        self._candidates = {sketch.name: [] for sketch in sketches}
-        for track in self.tracks:
-            candidates, gains = expansion_candidates(track, sketches, evidence)
-            track.rank(_joint_gains(candidates, gains))
-            for sketch, own in zip(sketches, candidates, strict=True):
-                self._candidates[sketch.name] += own
+    def weigh(self, sketches: list[Sketch], evidence: Evidence, last: bool) -> None:
+        """Set `best` for each output and, unless this is the `last` time, `shares`."""
+        expansions: dict[str, list[ExpansionCandidate]] = {sketch.name: [] for sketch in sketches}
+        for track in list(self.tracks):
+            candidates = expansion_candidates(track, sketches, evidence)
+            bests = [_most_promising(own) for own in candidates.values()]
+            surpluses = _joint_surpluses(bests)
+            track.rank(surpluses)
+            if any(map(_has_stalled, bests)):
+                self._try_hats(track, surpluses)
+            for name, own in candidates.items():
+                expansions[name] += own
+        entrants: dict[str, list[Candidate]] = {}
         for sketch in sketches:
-            self._race_kernel(sketch, evidence)
-        self._choose()
-        self._share_out(len(evidence.rows))
+            kernels = self._kernels[sketch.name]
+            if not self._anchors and (last or len(evidence.rows) >= 3 * len(self._inputs) + _BEFORE_KERNELS):
+                kernels.race(sketch, evidence, min(expansions[sketch.name], key=_outlook), last)
+            entrants[sketch.name] = [*expansions[sketch.name], *kernels.candidates]
+        self.best = {name: _best(own) for name, own in entrants.items()}
+        self._share_out(expansions, entrants)
 
-    def settle(self, sketches: list[Sketch], evidence: Evidence) -> None:
-        """Give each kernel that might win its last search, once no more solves will come."""
-        for sketch in sketches:
-            self._race_kernel(sketch, evidence, last=True)
-        self._choose()
-
-    def _race_kernel(self, sketch: Sketch, evidence: Evidence, last: bool = False) -> None:
-        name, count = sketch.name, len(evidence.rows)
-        expansion = min(self._candidates[name], key=lambda each: each.error)
-        kernels = [each for each in self._kernels.get(name, []) if each.kind in sketch.coded]
-        error = min((each.error for each in kernels), default=0.0)
-        tuned_at = self._tuned_at.get(name, 0)
-        hopeless = error * _KERNEL_RATE ** (2 * np.log2(count / max(tuned_at, 1))) > expansion.error
-        leading = bool(kernels) and error < 1.5 * expansion.error
-        stalled = expansion.error > max(_STALLED * expansion.earlier_error, EXACT)
-        ready = len(evidence.scattered) >= 8 and (last or count >= 3 * len(self._inputs) + _e("FIRST", 40))
-        if self._anchors or not ready or not (leading or (stalled and not hopeless)):
-            self._kernels[name] = kernels
-            self._stale = True
+    def _share_out(
+        self, expansions: dict[str, list[ExpansionCandidate]], entrants: dict[str, list[Candidate]]
+    ) -> None:
+        first = self.tracks[0]
+        if self._anchors and first.count != self._anchors:  # it only measures the inputs' importance
+            if len(first) > 2 * len(self._inputs):
+                self.tracks = [Anchored(self._inputs, self._anchors, first.importance, self._rng)]
+            self.shares = {self.tracks[0]: 1}
             return
-        tune = count > (tuned_at * 1.1 if last else tuned_at * _RETUNE) or not kernels
-        if tune:
-            self._tuned_at[name] = count
-            earlier = {each.kind: each for each in kernels}
-            # A coding that was well behind is not tried again.
-            kinds = [
-                kind for kind in sketch.coded if kind not in earlier or earlier[kind].error <= 1.5 * error
-            ]
-            kernels = [each for each in kernels if each.kind not in kinds and False]
-            self._dropped = getattr(self, "_dropped", {})
-            self._dropped.setdefault(name, set()).update(set(earlier) - set(kinds))
-            kinds = [kind for kind in kinds if kind not in self._dropped[name]] or kinds
-            kernels = [kernel_candidate(sketch, kind, evidence, earlier.get(kind), True) for kind in kinds]
-        elif leading:
-            kernels = [
-                kernel_candidate(sketch, each.kind, evidence, each, False) if each.error == error else each
-                for each in kernels
-            ]
-        self._kernels[name] = kernels
+        self.shares = defaultdict(float)
+        errors = {name: each.error for name, each in self.best.items() if each.error > EXACT}
+        for name, error in (errors or {next(iter(self.best)): 1.0}).items():
+            # Half of the say goes by the output's error, and half is the same for all.
+            say = 0.5 / (len(errors) or 1) + 0.5 * error / (sum(errors.values()) or 1)
+            leader, expansion = min(entrants[name], key=_outlook), min(expansions[name], key=_outlook)
+            self.shares[leader.anchored if isinstance(leader, ExpansionCandidate) else None] += say * (
+                1 - _RUNNER_UP
+            )
+            # Polynomials may yet resolve what looked like a kink, and then they gain fast.
+            self.shares[
+                first if leader is expansion and leader.anchored.follows_kinks else expansion.anchored
+            ] += say * _RUNNER_UP
+            self._try_more_anchors(expansion, leader)
+        for track, size in self._trials.items():
+            if len(track) < size:
+                self.shares[track] += _TRIAL / (1 - _TRIAL)
 
-    def _choose(self) -> None:
-        self.best = {name: min(self._entrants(name), key=_handicapped) for name in self._candidates}
+    def _try_hats(self, track: Anchored, surpluses: list[Floats]) -> None:
+        """Polynomials that stall along a cut have met a kink there, or have yet to resolve something smooth."""
+        untried = not any(other.follows_kinks and other.count == track.count for other in self.tracks)
+        if track.has_kinks and untried and track.count == (self._anchors or 1):
+            twin = track.with_hats()
+            twin.rank(surpluses)
+            self._start_trial(twin, len(twin) + _HATS_TRIAL)
 
-    def _entrants(self, name: str) -> list[Candidate]:
-        return self._candidates[name] + self._kernels.get(name, [])
-
-    def _share_out(self, count: int) -> None:
-        newest = self.tracks[-1]
-        if self._anchors:
-            if newest.count < self._anchors and len(newest) > 2 * len(self._inputs):
-                self.tracks = [Anchored(self._inputs, self._anchors, newest.importance, self._rng)]
-            self.shares = Counter({self.tracks[0]: 1})
-            return
-        shares: Counter = Counter()
-        errors = {name: each.error for name, each in self.best.items()}
-        open_names = [name for name in errors if errors[name] > EXACT] or list(errors)
-        for name in open_names:
-            need = 1 / len(open_names) + errors[name] / (sum(errors.values()) or 1)
-            leader = min(self._entrants(name), key=_outlook)
-            expansion = min(self._candidates[name], key=_outlook)
-            shares[leader.anchored] += need * (1 - _RUNNER_UP)
-            shares[expansion.anchored] += need * _RUNNER_UP
-            if self._should_split(expansion, leader):
-                self.tracks.append(Anchored(self._inputs, 2 * newest.count, newest.importance, self._rng))
-        if len(self.tracks) > 1 and len(self.tracks[-1]) < 0.5 * len(self.tracks[-2]):
-            shares[self.tracks[-1]] += _TRIAL * shares.total()
-        self.shares = shares
-
-    def _should_split(self, expansion: Candidate, leader: Candidate) -> bool:
-        track = self.tracks[-1]
-        return (
-            expansion.anchored is track
-            and track.count < _MOST_ANCHORS
+    def _try_more_anchors(self, expansion: ExpansionCandidate, leader: Candidate) -> None:
+        """Twice the anchors gain a factor of about 2 where high degrees stall. That must be enough to win."""
+        track = expansion.anchored
+        count = 2 * track.count
+        if (
+            not self._anchors
+            and not track.follows_kinks
+            and max(other.count for other in self.tracks) < count <= _MOST_ANCHORS
             and track.highest_degree >= _SPLIT_DEGREE
-            and expansion.error > _STALLED * expansion.earlier_error
-            and EXACT < expansion.error < 2 * leader.error
-        )
+            and _has_stalled(expansion)
+            and expansion.error < 2 * leader.error
+        ):
+            self._start_trial(Anchored(self._inputs, count, track.importance, self._rng), len(track) // 2)
+
+    def _start_trial(self, track: Anchored, size: int) -> None:
+        self.tracks.append(track)
+        self._trials[track] = size
 
 
-def _handicapped(candidate: Candidate) -> float:
-    simple = candidate.kind == PLAIN and candidate.anchored is not None and candidate.anchored.count == 1
-    return max(candidate.error, EXACT) / (_SIMPLER if simple else 1)
+class _Kernels:
+    """One output's kernel fits, by coding. They cost time, so they are made only while they might win."""
+
+    def __init__(self) -> None:
+        self.candidates: list[KernelCandidate] = []
+        self._searched_at = 0
+
+    def race(self, sketch: Sketch, evidence: Evidence, rival: ExpansionCandidate, last: bool) -> None:
+        earlier = {each.kind: each for each in self.candidates if each.kind in sketch.coded}
+        self.candidates = list(earlier.values())
+        best = _best(self.candidates) if earlier else None
+        growth = len(evidence.rows) / max(self._searched_at, 1)
+        leads = best is not None and (_outlook(best) < _outlook(rival) or best.error < rival.error)
+        hopeful = best is None or best.error * _KERNEL_RATE ** np.log2(growth) < rival.error / _CLEARLY
+        if len(evidence.scattered) < 8 or not (leads or (hopeful and _has_stalled(rival))):
+            return
+        if best is None or growth >= (1.2 if last else 2):
+            self._searched_at = len(evidence.rows)
+            # A field's kernel is too dear to try in a coding that has already lost among the expansions.
+            kinds = {rival.kind, best.kind if best else PLAIN} if sketch.full.size == 1 else {rival.kind}
+            self.candidates = [
+                kernel_candidate(sketch, kind, evidence, earlier.get(kind), tune=True)
+                for kind in sorted(kinds)
+            ]
+        elif leads:
+            self.candidates = [kernel_candidate(sketch, best.kind, evidence, best, tune=False)]
 
 
-def _outlook(candidate: Candidate) -> float:
-    """The error to expect after the solves have doubled twice."""
-    if candidate.anchored is None:
-        return candidate.error * _KERNEL_RATE**2
-    return (
-        candidate.error * np.clip(candidate.error / (candidate.earlier_error or 1), _e("CLIP", 0.05), 1) ** 2
+def _best(candidates: Sequence[Some]) -> Some:
+    def handicapped(each: Candidate) -> float:
+        simple = isinstance(each, ExpansionCandidate) and each.kind == PLAIN and each.anchored.count == 1
+        return max(each.error, EXACT) / (_SIMPLER if simple else 1)
+
+    return min(candidates, key=handicapped)
+
+
+def _most_promising(candidates: list[ExpansionCandidate]) -> ExpansionCandidate:
+    """The best coding, unless another one makes the output far more nearly a sum over the inputs."""
+    best, flattest = _best(candidates), min(candidates, key=lambda each: each.coupling)
+    return flattest if _is_additive(flattest) and not _is_additive(best) else best
+
+
+def _is_additive(candidate: ExpansionCandidate) -> bool:
+    """Whether the error lies along the cuts, where few solves remove it, and not between them."""
+    return candidate.coupling < 0.1 * candidate.error and candidate.error < 3 * candidate.late_gain
+
+
+def _has_stalled(candidate: ExpansionCandidate) -> bool:
+    return candidate.error > EXACT and candidate.rate > (
+        _STALLED if candidate.error > _ROUGH else 2 * _STALLED
     )
 
 
-def _joint_gains(candidates: list[list[Candidate]], gains: list[dict[str, list[Floats]]]) -> list[Floats]:
-    """Each cell's terms' gains over all outputs, each in its best coding.
+def _outlook(candidate: Candidate) -> float:
+    """The error to expect once the solves have doubled twice."""
+    if isinstance(candidate, KernelCandidate):
+        return _CLEARLY * candidate.error * _KERNEL_RATE**2
+    return candidate.error * min(max(candidate.rate, 0.05), 0.15 if _is_additive(candidate) else 1) ** 2
+
+
+def _joint_surpluses(candidates: list[ExpansionCandidate]) -> list[Floats]:
+    """Each cell's surpluses of all outputs, side by side.
 
     Dividing by the root of the error favours the worst output, without letting a noisy one starve the rest.
     """
-    bests = [min(own, key=_handicapped) for own in candidates]
-    errors = np.clip([each.error for each in bests], 1e-8, 1)
-    weights = errors.max() / errors
-    by_cell = zip(*(own[each.kind] for own, each in zip(gains, bests, strict=True)), strict=True)
-    return [np.sqrt(weights @ np.square(cell)) for cell in by_cell]
+    errors = np.clip([each.error for each in candidates], 1e-8, 1)
+    weights = np.sqrt(errors.max() / errors)
+    by_cell = zip(*(each.surpluses for each in candidates), strict=True)
+    return [np.hstack([weight * own for weight, own in zip(weights, cell, strict=True)]) for cell in by_cell]

@@ -1,14 +1,15 @@
 """The terms of an expansion: a set of multi-indices, on nested nodes that start at the anchor."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import combinations, product
 from math import comb
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from uqplug.arrays import Floats, Ints
+from uqplug.hdmr.bases import hat_slopes, newton_steps
 from uqplug.records import stored
 
 Degrees = NDArray[np.uint8]
@@ -17,42 +18,62 @@ Degrees = NDArray[np.uint8]
 @stored("terms")
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """T products of one Newton polynomial for each input. Each term belongs to one point of a grid.
+    """T products of one basis function for each input. Each term belongs to one point of a grid.
 
-    Input i's polynomial of degree k is 0 at its first k nodes and 1 at the next. With each term the set has
+    Input i's function of degree k is 0 at its first k nodes and 1 at the next. With each term the set has
     all lower ones, in earlier rows, so the first is the constant, whose point is the anchor.
     """
 
     nodes: tuple[Floats, ...]  # for each input, one more than its highest degree
     degrees: Degrees  # (T, p)
+    kinked: tuple[int, ...] = ()  # the inputs that have hats in place of polynomials
 
     def __len__(self) -> int:
         return len(self.degrees)
 
-    def basis(self, i: int, t: Floats) -> Floats:
-        """Input i's polynomials at t, as (len(t), number of nodes)."""
-        return newton_basis(self.nodes[i], t)
+    @classmethod
+    def of_one(cls, nodes: ArrayLike, kinked: bool) -> "Terms":
+        """All basis functions of a single input."""
+        line = np.asarray(nodes, dtype=float)
+        return cls((line,), np.arange(len(line), dtype=np.uint8)[:, None], (0,) if kinked else ())
+
+    def sums(self, t: Floats, coefficients: Floats, limits: Floats | None = None) -> Floats:
+        """The terms times `coefficients`, (T, r), summed at points `t`, (n, p).
+
+        Beyond `limits`, (p, 2), each input's polynomials go on linearly.
+        """
+        from uqplug.hdmr.evaluation import evaluate  # numba takes long to load
+
+        if limits is None:
+            limits = np.tile([-np.inf, np.inf], (len(self.nodes), 1))
+        return evaluate(np.require(t, float, "CW"), limits, *self._tree, np.ascontiguousarray(coefficients))
 
     def surpluses(self, values: Floats) -> Floats:
         """The coefficients that interpolate `values`, (T, r), at the terms' points."""
         surpluses = values.copy()
         for i, nodes in enumerate(self.nodes):
-            at_nodes = self.basis(i, nodes)
-            for degree, (rows, lower) in enumerate(self._lines[i], start=1):
+            at_nodes = _at_nodes(nodes.tobytes(), i in self.kinked)
+            for degree, (rows, lower) in enumerate(self.lines[i], start=1):
                 surpluses[rows] -= np.einsum("k,nkr->nr", at_nodes[degree, :degree], surpluses[lower])
         return surpluses
 
     @cached_property
-    def factors(self) -> tuple[Ints, Ints, Ints]:
-        """Each term as an earlier one times one polynomial: that term's row, the input and the degree."""
-        parents, inputs, degrees = np.zeros((3, len(self)), dtype=np.int64)
-        for i, line in enumerate(self._lines):
+    def _tree(self) -> tuple[np.ndarray, ...]:
+        """The terms as `evaluate` takes them: each is an earlier one times one basis function."""
+        starts = np.cumsum([0, *map(len, self.nodes)])
+        kinked = np.isin(np.arange(len(self.nodes)), self.kinked)
+        steps = [
+            (hat_slopes if hats else newton_steps)(line)
+            for line, hats in zip(self.nodes, kinked, strict=True)
+        ]
+        parents, factors = np.zeros((2, len(self)), dtype=np.int64)
+        for i, line in enumerate(self.lines):
             for degree, (rows, lower) in enumerate(line, start=1):
-                parents[rows], inputs[rows], degrees[rows] = lower[:, 0], i, degree
-        return parents, inputs, degrees
+                parents[rows], factors[rows] = lower[:, 0], starts[i] + degree
+        return kinked, starts, np.concatenate(self.nodes), np.concatenate(steps), parents, factors
 
     @cached_property
-    def _lines(self) -> list[list[tuple[Ints, Ints]]]:
+    def lines(self) -> list[list[tuple[Ints, Ints]]]:
         """By input and degree k from 1: the rows that have it, and the k rows below each in that input."""
         row_of = {degrees.tobytes(): row for row, degrees in enumerate(self.degrees)}
         below = np.zeros(len(self), dtype=np.int64)
@@ -62,30 +83,25 @@ class Terms:
             lowered = self.degrees[active]
             lowered[:, i] -= 1
             below[active] = [row_of[degrees.tobytes()] for degrees in lowered]
-            line = []
+            line: list[tuple[Ints, Ints]] = []
             for degree in range(1, int(column.max()) + 1):
-                chain = [active[column[active] == degree]]
-                for _ in range(degree):
-                    chain.append(below[chain[-1]])
-                line.append((chain[0], np.column_stack(chain[:0:-1])))
+                rows = active[column[active] == degree]
+                under = below[rows]
+                earlier = (
+                    line[-1][1][np.searchsorted(line[-1][0], under)]
+                    if line
+                    else np.empty((len(rows), 0), np.int64)
+                )
+                line.append((rows, np.column_stack([earlier, under])))
             lines.append(line)
         return lines
 
 
-def newton_steps(nodes: Floats) -> Floats:
-    """The numbers c with which polynomial k + 1 is polynomial k times c[k] * (t - nodes[k])."""
-    steps, at_nodes = np.empty(len(nodes) - 1), np.ones(len(nodes))
-    for k in range(len(steps)):
-        at_nodes *= nodes - nodes[k]
-        steps[k] = 1 / at_nodes[k + 1]
-        at_nodes *= steps[k]
-    return steps
-
-
-def newton_basis(nodes: Floats, t: Floats) -> Floats:
-    basis = np.ones((len(t), len(nodes)))
-    np.cumprod((t[:, None] - nodes[:-1]) * newton_steps(nodes), axis=1, out=basis[:, 1:])
-    return basis
+@lru_cache(maxsize=4096)  # most inputs keep their nodes from one batch to the next
+def _at_nodes(nodes: bytes, kinked: bool) -> Floats:
+    """One input's basis functions at its nodes: a lower triangle."""
+    line = np.frombuffer(nodes)
+    return Terms.of_one(line, kinked).sums(line[:, None], np.eye(len(line)))
 
 
 def grid_points(nodes: list[Floats] | tuple[Floats, ...], degrees: Degrees) -> Floats:

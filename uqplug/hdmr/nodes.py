@@ -1,0 +1,136 @@
+"""Nested nodes for one input, from the anchor on: Leja points for polynomials, or bisection for kinks."""
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from uqplug.arrays import Floats
+from uqplug.hdmr.terms import Terms
+from uqplug.laws import Law
+
+FARTHEST_SCORE = 5.0  # no node is more deviations out than this
+_MOST_POLYNOMIALS = 60
+_MOST_HATS = 250
+_NARROWEST = 1e-9  # deviations between two nodes
+# Even in the score, for tails, and even in probability, for the middle.
+_SCORES = np.union1d(np.linspace(-FARTHEST_SCORE, FARTHEST_SCORE, 1001), ndtri(np.linspace(0, 1, 1000)[1:-1]))
+
+
+class Nodes:
+    """A Leja sequence: each next node is where the last polynomial, weighted by the law, is largest.
+
+    Once `kinked`, the input has hat functions, and each next node halves the gap where they miss most.
+    """
+
+    def __init__(self, law: Law, anchor: float, window: tuple[float, float] = (-np.inf, np.inf)) -> None:
+        """`anchor` and the `window` that nodes stay within are in the law's standard coordinate."""
+        self._law = law
+        values = law.from_normal(_SCORES)
+        t, first = np.unique(law.standardize(values), return_index=True)
+        inside = (t >= window[0]) & (t <= window[1])
+        self._grid, self._grid_values = t[inside], values[first][inside]
+        masses = np.gradient(ndtr(_SCORES[first][inside]))
+        self._masses = masses / masses.sum()
+        density = self._masses / np.gradient(self._grid)
+        # Near a hard end, nodes of least mean square error keep off it, as Gauss points do.
+        for end, is_hard in zip(
+            self.span, np.isfinite(window) | (abs(t[[0, -1]]) < 0.9 * FARTHEST_SCORE), strict=True
+        ):
+            density *= np.sqrt(abs(self._grid - end)) if is_hard else 1
+        self._weight = np.sqrt(
+            np.minimum(density, 3 * self._masses @ np.minimum(density, np.quantile(density, 0.6)))
+        )
+        self._polynomial = np.ones(len(self._grid))
+        start = np.argmin(abs(self._grid - anchor))
+        self.values = [float(self._grid_values[start])]  # in the input's own units
+        self.coordinates = [float(self._grid[start])]
+        self.norms = [1.0]  # of each basis function, under the law
+        self.kinked = False
+        self._misses: dict[tuple[float, float], float] = {}  # the RMS error to expect of each gap
+
+    @property
+    def span(self) -> Floats:
+        """The range that nodes may lie in."""
+        return self._grid[[0, -1]]
+
+    @property
+    def max_degree(self) -> int:
+        return _MOST_HATS if self.kinked else min(_MOST_POLYNOMIALS, len(self._grid) // 8)
+
+    @property
+    def promise(self) -> float:
+        """The gain to expect of a kinked input's next node."""
+        return max(self._misses.values(), default=0.0)
+
+    def reach(self, degree: int) -> None:
+        """Make sure of the nodes up to this degree."""
+        while len(self.values) <= degree:
+            if self.kinked:
+                self._bisect()
+            else:
+                self._add_leja_point()
+
+    def avoid(self, degree: int) -> None:
+        """Keep later Leja points short of this node, which failed, if it is the outermost on its side."""
+        anchor, *between, node = self.coordinates[: degree + 1]
+        if abs(node - anchor) > 1.5 and all((other - anchor) / (node - anchor) < 1 for other in between):
+            self._weight[(self._grid - anchor) / (node - anchor) > 0.8] = 0
+
+    def hats_do_as_well(self, along_cut: Floats) -> bool:
+        """Whether straight lines foresaw the latest values at the nodes about as well as polynomials did."""
+        misses = [
+            Terms.of_one(self.coordinates, kinked).surpluses(along_cut)[-3:] for kinked in (False, True)
+        ]
+        weights = np.interp(self.coordinates[-3:], self._grid, self._weight)
+        polynomials, hats = (weights @ np.linalg.norm(each, axis=1) for each in misses)
+        return bool(hats < 1.5 * polynomials)
+
+    def follow_kinks(self, along_cut: Floats) -> None:
+        """Use hats from now on. The values at the nodes, scaled as gains, tell where they bend."""
+        if not self.kinked:
+            self.kinked = True
+            self.norms = [1.0, *map(self._hat_norm, range(1, len(self.values)))]
+        order = np.argsort(self.coordinates)
+        t = np.array(self.coordinates)[order]
+        bends = np.linalg.norm(
+            np.diff(np.diff(along_cut[order], axis=0) / np.diff(t)[:, None], axis=0), axis=1
+        )
+        # A kink inside a gap bends the line at both of its ends. Beside it, only at one.
+        bends = np.r_[bends[0], bends[0], bends, bends[-1], bends[-1]]
+        inside = 0.9 * np.minimum(bends[:-1], bends[1:]) + 0.1 * np.maximum(bends[:-1], bends[1:])
+        ends = np.r_[self.span[0], t, self.span[1]]
+        widths = np.diff(ends)
+        masses = np.diff(np.interp(ends, self._grid, np.cumsum(self._masses)))
+        misses = inside * widths / 4 * np.sqrt(masses / 3)
+        gaps = zip(ends[:-1], ends[1:], misses.astype(np.float32), strict=True)  # rounded, for stable ties
+        self._misses = {(low, high): float(miss) for low, high, miss in gaps if high - low > _NARROWEST}
+
+    def _add_leja_point(self) -> None:
+        self._polynomial *= self._grid - self.coordinates[-1]
+        merit = abs(self._polynomial) * self._weight
+        best = np.argmax(merit > (1 - 1e-9) * merit.max())  # ties fall the same way on any machine
+        self._polynomial /= self._polynomial[best]
+        self.values.append(float(self._grid_values[best]))
+        self.coordinates.append(float(self._grid[best]))
+        self.norms.append(float(np.sqrt(self._masses @ self._polynomial**2)))
+
+    def _bisect(self) -> None:
+        low, high = gap = max(self._misses, key=self._misses.__getitem__)
+        miss = self._misses.pop(gap)
+        self.values.append(float(np.interp((low + high) / 2, self._grid, self._grid_values)))
+        self.coordinates.append(middle := float(self._law.standardize(self.values[-1])))
+        self.norms.append(self._hat_norm(len(self.values) - 1))
+        if high - low > 2 * _NARROWEST:
+            self._misses |= {(low, middle): miss / 4, (middle, high): miss / 4}
+
+    def _hat_norm(self, k: int) -> float:
+        node, earlier = self.coordinates[k], np.array(self.coordinates[:k])
+        below, above = earlier[earlier < node], earlier[earlier > node]
+        if len(below) and len(above):
+            return float(
+                np.sqrt(
+                    np.ptp(np.interp([below.max(), above.min()], self._grid, np.cumsum(self._masses))) / 3
+                )
+            )
+        foot = below.max() if len(below) else above.min()
+        line = (self._grid - foot) / (node - foot)
+        return float(np.sqrt(self._masses @ (line if k == 1 else np.maximum(line, 0)) ** 2))
