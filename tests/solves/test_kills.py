@@ -93,6 +93,7 @@ def test_a_rank_that_leaves_its_group_in_a_collective_aborts_the_job(tmp_path):
     job = run(tmp_path, "raise", "groups", ranks=2)
     assert job.returncode
     assert "KeyError: 'on one rank'" in job.stderr
+    assert "COMM_SELF" not in job.stderr  # one group of all ranks was asked for
     assert len(go_on_here(tmp_path)[1]) == jobs.LIMIT - jobs.BAD + 1
 
 

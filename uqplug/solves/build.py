@@ -15,6 +15,7 @@ from uqplug.solves import resume
 from uqplug.solves.journal import Journal, Study
 from uqplug.solves.outcomes import Outcome, layout_of
 from uqplug.solves.progress import Progress
+from uqplug.solves.recheck import Recheck
 from uqplug.solves.runner import Runner
 from uqplug.solves.solver import AT_POINT
 from uqplug.solves.table import Table
@@ -78,7 +79,7 @@ class Build:
         sizes = {self.runner.solver.group.size, *(old.ranks_per_solve if old else ())}
         study = Study(seed, self.inputs, self.fingerprint, self.shared, tuple(sorted(sizes)))
         if old and journal.has_values:
-            resume.check_values(journal, study, self._solve_one)
+            Recheck(journal, study, self._solve_one).run()
             if seed != old.seed:
                 self.progress.say(
                     f"The study in {journal.store} had another seed, so few of its solves will serve this "

@@ -8,6 +8,8 @@ from uqplug.errors import InputError
 from uqplug.solves.launcher import check_launcher
 from uqplug.solves.team import Team
 
+chosen_sizes: set[int] = set()  # given to `split`: such groups are no oversight, and need no hint
+
 
 def split(comm: Any, ranks_per_solve: int) -> Any:
     """The communicator of this rank's group: build the mesh on it, and give `comm` itself to `fit`.
@@ -28,6 +30,7 @@ def split(comm: Any, ranks_per_solve: int) -> Any:
             f"{team.size} rank{'s' * (team.size > 1)} cannot be split into groups of {ranks_per_solve}. "
             f"Start a multiple of {ranks_per_solve} ranks, or choose the ranks per solve from {divisors}."
         )
+    chosen_sizes.add(ranks_per_solve)
     return comm and comm.Split(team.rank // ranks_per_solve, team.rank)
 
 

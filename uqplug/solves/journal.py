@@ -105,7 +105,7 @@ class Journal:
         self.study, self.outcomes, self.endings = None, {}, {}
 
     def __enter__(self) -> None:
-        pass
+        """Opening is a step of its own, so that its errors come once the runner can pass them on."""
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if self._run:

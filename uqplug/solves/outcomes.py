@@ -1,6 +1,7 @@
 """What comes of one solve, in a form that is cheap to send and to store."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import astuple
 from functools import lru_cache
 from typing import NamedTuple
@@ -53,6 +54,10 @@ def conform(outcome: Outcome, layout: Layout) -> Floats:
 
 def key_of(point: Floats) -> bytes:
     return point.astype(NUMBER, copy=False).tobytes()
+
+
+def points_of(keys: Iterable[bytes]) -> Floats:
+    return np.array([np.frombuffer(key, NUMBER) for key in keys])
 
 
 def read_rows(sources: list[bytes | Place], start: int, stop: int) -> Floats:

@@ -8,6 +8,7 @@ from typing import Any
 from uqplug.arrays import Floats
 from uqplug.model import Shared
 from uqplug.solves.faults import FAULTS
+from uqplug.solves.groups import chosen_sizes
 from uqplug.solves.mail import Mail
 from uqplug.solves.outcomes import Outcome
 from uqplug.solves.runner import Pace, Runner
@@ -26,7 +27,7 @@ class RankRunner(Runner):
         self.pace = Pace()
         self.others = range(1, leaders.size)
         self._proven: set[int] = set()  # groups that have solved with success
-        if leaders.size == 1:
+        if leaders.size == 1 and solver.group.size not in chosen_sizes:
             self.hint = (
                 f"All {solver.group.size} ranks share each solve. If the mesh fits on one rank, solves side "
                 "by side are faster: build it on MPI.COMM_SELF, and pass comm=MPI.COMM_WORLD."
