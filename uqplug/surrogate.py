@@ -46,7 +46,7 @@ class Surrogate:
 
         A dict or data frame of columns is matched by name. One point, shape (p,), gives what the model would.
         """
-        if not hasattr(points, "keys") and np.ndim(points) == 1:
+        if not hasattr(points, "keys") and _is_flat(points):
             if len(points) == len(self.inputs) > 1:
                 values = self([points])
                 return {name: rows[0] for name, rows in values.items()} if self.layout.named else values[0]
@@ -121,6 +121,12 @@ class Surrogate:
             error = "not estimated" if output.held_out is None else f"{output.error:.1e}"
             lines.append(f"  {name:<{width}}  error {error}  {output.method}")
         return "\n".join([*lines, *self.notes, *self.caveats])
+
+
+def _is_flat(points: Any) -> bool:
+    if isinstance(points, list | tuple):  # np.ndim would refuse ragged rows before `check_points` can
+        return all(map(np.isscalar, points))
+    return np.ndim(points) == 1
 
 
 def load(path: str | os.PathLike[str]) -> Any:

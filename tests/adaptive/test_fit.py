@@ -1,5 +1,7 @@
 """The default fit, against functions whose values are known."""
 
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -81,11 +83,11 @@ def test_a_bad_option_is_named(options):
 
 
 def test_tol_stops_early_and_holds():
-    loose, tight = (uqplug.fit(smooth, SMOOTH_INPUTS, tol=tol, rng=0) for tol in (1e-2, 1e-4))
+    loose, tight = (uqplug.fit(smooth, SMOOTH_INPUTS, tol=tol, rng=0) for tol in (1e-2, 1e-6))
     assert loose.converged and tight.converged
     assert loose.n_solves < tight.n_solves < 400
     assert true_error(loose, smooth) < 1e-2
-    assert true_error(tight, smooth) < 2e-4
+    assert true_error(tight, smooth) < 2e-6
 
 
 def test_a_budget_that_runs_out_is_said():
@@ -207,3 +209,28 @@ def test_solver_noise_is_not_amplified():
     s = uqplug.fit(lambda x: clean(x) + 0.02 * noise.standard_normal(), [UNIT] * 3, budget=250, rng=0)
     x = s.inputs.sample(2000, rng=1)
     assert np.sqrt(np.mean((s(x) - clean(x.T)) ** 2)) < 0.02
+
+
+@pytest.mark.parametrize("anchors", [2, 5])
+def test_the_least_budget_for_fixed_anchors_builds_them_all(anchors):
+    with pytest.raises(uqplug.InputError) as error:
+        uqplug.fit(smooth, SMOOTH_INPUTS, budget=20, anchors=anchors)
+    least = int(re.search(r"at least (\d+)", str(error.value))[1])
+    s = uqplug.fit(smooth, SMOOTH_INPUTS, budget=least, anchors=anchors, rng=0)
+    assert len(s.output.predictor.expansions) == anchors
+
+
+def test_kinks_and_jumps_along_inputs_get_hats_and_exact_indices():
+    def model(x):
+        return abs(x[0] - 0.3) + 0.5 * (x[1] > 0.6)
+
+    s = uqplug.fit(model, [UNIT] * 3, budget=200, rng=0)
+    assert "piecewise linear" in s.output.method
+    assert true_error(s, model) < 1e-3
+    variances = np.array([(0.3**3 + 0.7**3) / 3 - 0.29**2, 0.25 * 0.6 * 0.4, 0])
+    assert_allclose(uqplug.sobol(s, rng=0).first_order, variances / variances.sum(), atol=2e-3)
+
+
+def test_a_high_degree_does_not_soar_beyond_the_nodes():
+    s = uqplug.fit(lambda x: np.tanh(2 * x[0]), [stats.norm()], budget=80, anchors=1, rng=0)
+    assert np.abs(s([[-8.0], [-6.0], [6.0], [8.0]])).max() < 10

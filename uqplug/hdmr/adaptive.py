@@ -1,37 +1,32 @@
-"""The default plan. Its points depend on the seed and the values alone: a budget or tolerance only ends it."""
+"""The default plan. Its points depend on the seed and the values alone: a budget or tol only ends it."""
 
 import math
 from collections.abc import Generator
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 
 from uqplug.arrays import Floats, Ints
-from uqplug.coding import PLAIN, encode
-from uqplug.errors import InputError, SolveError, check_count
-from uqplug.hdmr.candidates import Candidate, Evidence, ExpansionCandidate
-from uqplug.hdmr.failed_region import describe_region
-from uqplug.hdmr.paper import anchor_words
+from uqplug.errors import InputError, check_count
+from uqplug.hdmr.anchored import Anchored
+from uqplug.hdmr.candidates import Evidence, build_output
+from uqplug.hdmr.failed_region import check_failures, failed_share
 from uqplug.hdmr.refinement import FAILED, Request
 from uqplug.hdmr.selection import EXACT, Selection
 from uqplug.hdmr.sketch import Sketch
-from uqplug.heldout import assess
 from uqplug.inputs import Inputs
-from uqplug.output import Output, Predictor
 from uqplug.plan import MAX_SOLVES, Solves
-from uqplug.samples import space_of
 from uqplug.scatter import Scatter
 from uqplug.surrogate import Step, Surrogate
 
 DEFAULT_TOL = 1e-3
 _GROWTH = 0.2  # a batch's size beside the solves so far
 _FEWEST_HELD_OUT = 4  # to give any estimate
-_ENOUGH_HELD_OUT = 20  # to stop on it
+_ENOUGH_HELD_OUT = 20  # to stop on it; half as many will do for an error well within the tolerance
 _HELD_OUT = 2.2  # times the root of the solves
 _SURE_HELD_OUT = 64  # to say that nothing is left to find, or how much fails
 _TOL_MARGIN = 1.3  # stopping at the first low estimate would favour a lucky one
-_TOLERATED_FAILURE = 0.02
-_COMPRESSION_MARGIN = 30
 
 
 @dataclass(frozen=True)
@@ -50,7 +45,7 @@ class Options:
         if self.anchors is not None:
             check_count("anchors", self.anchors, 1, 256)
         check_count("batch", self.batch, 1, MAX_SOLVES)
-        if self.tol is not None and not (np.isreal(self.tol) and 0 < self.tol < math.inf):
+        if self.tol is not None and not (isinstance(self.tol, Real) and 0 < float(self.tol) < math.inf):
             raise InputError(
                 f"tol is {self.tol!r}. Give a positive share of the output's deviation, such as 1e-3."
             )
@@ -68,10 +63,13 @@ class AdaptivePlan:
         p = len(inputs)
         self.limit = options.budget or max(2000 if options.tol else 500, 10 * p * (options.anchors or 1))
         self._tol = options.tol or (None if options.budget else DEFAULT_TOL)
-        if self.limit < (least := p + 1 + _FEWEST_HELD_OUT):
+        least = p + 1 + _FEWEST_HELD_OUT
+        if (anchors := options.anchors or 1) > 1:  # one anchor goes first, to see which inputs matter
+            least = 3 * (p + options.batch) + anchors * (p + 1)
+        if self.limit < least:
             raise InputError(
                 f"A budget of {self.limit} solves is too small for {p} inputs. Give at least {least}; "
-                f"{max(10 * p, 100)} or more is usual."
+                f"{max(10 * p, 100, 2 * least)} or more is usual."
             )
         self.status = ""
         selection_rng, scatter_rng = np.random.default_rng(seed).spawn(2)
@@ -86,7 +84,8 @@ class AdaptivePlan:
         while True:
             yield from self._solve_batch(solves)
             spent = len(solves) >= self.limit
-            self._check_failures(solves, spent)
+            strict = self.options.on_failure == "stop" and (spent or len(self._scattered) >= _SURE_HELD_OUT)
+            check_failures(solves, self._scatter, self._scattered, strict, spent)
             evidence = Evidence.of(self.inputs, solves, self._scatter, self._scattered, evidence)
             if evidence is None:
                 continue
@@ -96,16 +95,20 @@ class AdaptivePlan:
             self._selection.weigh(sketches, evidence, spent)
             errors = {name: each.error for name, each in self._selection.best.items()}
             self.status = f"error {max(errors.values()):.1e}"
-            if spent or self._is_good(_TOL_MARGIN * max(errors.values())):
+            decided = strict or self.options.on_failure == "continue" or not solves.failed.any()
+            if spent or (decided and self._is_good(_TOL_MARGIN * max(errors.values()))):
                 surrogate = self._finish(solves, sketches, evidence)
                 if spent or self._is_good(surrogate.error):
                     return surrogate
             self._history.append(Step(len(solves), errors))
 
     def _is_good(self, error: float) -> bool:
-        if error <= EXACT:
-            return len(self._scattered) >= _SURE_HELD_OUT
-        return len(self._scattered) >= _ENOUGH_HELD_OUT and error <= (self._tol or 0)
+        held_out = len(self._scattered)
+        if error <= EXACT and held_out >= _SURE_HELD_OUT:
+            return True
+        # An error of 0 is that of a model that has not varied yet.
+        doubt = 1 if held_out >= _ENOUGH_HELD_OUT else 3
+        return held_out >= _ENOUGH_HELD_OUT / 2 and 0 < doubt * error <= (self._tol or 0)
 
     def _solve_batch(self, solves: Solves) -> Generator[Floats, Ints, None]:
         requests: list[Request] = []
@@ -123,12 +126,12 @@ class AdaptivePlan:
             else:
                 self._scattered.append(row)
 
-    def _order_of_batch(self, solves: Solves) -> list:
+    def _order_of_batch(self, solves: Solves) -> list[Anchored | None]:
         """Who gets each solve of the next batch. Any first part of it is a fair share."""
         shares, count, p = self._selection.shares, len(solves), len(self.inputs)
         size = max(self.options.batch, int(_GROWTH * count))
         # A new expansion first gets its anchors and a slope in each input.
-        start = [
+        start: list[Anchored | None] = [
             track for track in self._selection.tracks if not len(track) for _ in range(track.count * (p + 1))
         ]
         wanted = _HELD_OUT * math.sqrt(count + max(size, len(start)))
@@ -144,29 +147,9 @@ class AdaptivePlan:
             order.sort(key=lambda track: track is not None)
         return start + order or [None]
 
-    def _failed_share(self, solves: Solves) -> float:
-        return float(self._scatter.weights(solves.points[self._scattered]) @ solves.failed[self._scattered])
-
-    def _check_failures(self, solves: Solves, spent: bool) -> None:
-        failed = solves.failed[self._scattered]
-        hopeless = solves.failed.all() or (spent and (~failed).sum() < 2)
-        share = self._failed_share(solves) if len(failed) else 0
-        sure = failed.sum() >= 3 and (spent or len(failed) >= _SURE_HELD_OUT)
-        if not hopeless and not (self.options.on_failure == "stop" and sure and share > _TOLERATED_FAILURE):
-            return
-        first = solves.failures[0]
-        remedy = "Mend the model or narrow the inputs"
-        if not hopeless:
-            remedy += ', or go on regardless with on_failure="continue" (--keep-going)'
-        raise SolveError(
-            f"About {100 * share:.0f}% of the inputs fail: {len(solves.failures)} of {len(solves)} solves did. "
-            f"{describe_region(self.inputs, solves.points[self._scattered], failed)} {remedy}.\n"
-            f"The first was at {self.inputs.describe(first.point)}: {first.cause}"
-        )
-
     def _finish(self, solves: Solves, sketches: list[Sketch], evidence: Evidence) -> Surrogate:
         outputs = {
-            sketch.name: _build_output(solves, sketch, self._selection.best[sketch.name], evidence)
+            sketch.name: build_output(solves, sketch, self._selection.best[sketch.name], evidence)
             for sketch in sketches
         }
         last = Step(len(solves), {name: output.error for name, output in outputs.items()})
@@ -178,35 +161,6 @@ class AdaptivePlan:
             (*self._history, last),
             self.options.tol,
             tuple(solves.failures),
-            self._failed_share(solves),
+            failed_share(solves, self._scatter, self._scattered),
             tuple(solves.notes),
         )
-
-
-def _build_output(solves: Solves, sketch: Sketch, choice: Candidate, evidence: Evidence) -> Output:
-    """The chosen candidate, for all of the output's values in place of the sketch's."""
-    coding, latent = encode(
-        sketch.full, evidence.rows, choice.kind, min(choice.error, 0.3) / _COMPRESSION_MARGIN
-    )
-    scattered = evidence.scattered
-    predictor: Predictor
-    if isinstance(choice, ExpansionCandidate):
-        anchored = choice.anchored
-        predictor = anchored.predictor(anchored.interpolate(latent, choice.kind != PLAIN))
-        predicted = predictor(evidence.points[scattered])
-        words = (
-            f"CVT-HDMR, {anchor_words(anchored.count)}, {len(anchored)} terms up to order {anchored.order}"
-        )
-        words += ", piecewise linear at kinks" if anchored.follows_kinks else ""
-    else:
-        training = evidence.training
-        fit = choice.fit.refit(evidence.points[training], latent[training])
-        predictor, predicted = fit.predictor, evidence.left_out(latent, fit.loo)
-        words = f"kernel ANOVA of {len(training)} solves"
-    words += "" if choice.kind == PLAIN else f", of the {choice.kind}"
-    words += "" if coding.basis is None else f", rank {len(coding.basis)}"
-    held_out = assess(
-        sketch.full, evidence.rows[scattered], evidence.points[scattered], evidence.weights, coding, predicted
-    )
-    shape = solves.layout.shapes[sketch.name]
-    return Output(sketch.name, shape, predictor, coding, words, space_of(solves, sketch.name), held_out)

@@ -52,6 +52,11 @@ class Anchored:
         return len(self.refinements)
 
     @property
+    def has_started(self) -> bool:
+        """Whether every anchor is solved. A budget may end before that."""
+        return all(map(len, self.refinements))
+
+    @property
     def highest_degree(self) -> int:
         return max(int(each.terms.degrees.max()) for each in self.refinements)
 

@@ -5,16 +5,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from uqplug.arrays import Floats, Ints
-from uqplug.coding import PLAIN
+from uqplug.coding import PLAIN, encode
 from uqplug.hdmr.anchored import Anchored
+from uqplug.hdmr.paper import anchor_words
 from uqplug.hdmr.sketch import Sketch
-from uqplug.heldout import relative_error
+from uqplug.heldout import assess, relative_error
 from uqplug.inputs import Inputs
 from uqplug.kernel import KernelFit, fit_kernel
+from uqplug.output import Output, Predictor
 from uqplug.plan import Solves
+from uqplug.samples import space_of
 from uqplug.scatter import Scatter
 
 _NODES_FOR_EACH_SCATTERED = 3
+_COMPRESSION_MARGIN = 30  # compression stays this far below the error
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,3 +133,32 @@ def kernel_candidate(
     return KernelCandidate(
         kind, evidence.error(sketch, kind, evidence.left_out(latent, fit.loo / scales)), fit
     )
+
+
+def build_output(solves: Solves, sketch: Sketch, choice: Candidate, evidence: Evidence) -> Output:
+    """The chosen candidate, for all of the output's values in place of the sketch's."""
+    coding, latent = encode(
+        sketch.full, evidence.rows, choice.kind, min(choice.error, 0.3) / _COMPRESSION_MARGIN
+    )
+    scattered = evidence.scattered
+    predictor: Predictor
+    if isinstance(choice, ExpansionCandidate):
+        anchored = choice.anchored
+        predictor = anchored.predictor(anchored.interpolate(latent, choice.kind != PLAIN))
+        predicted = predictor(evidence.points[scattered])
+        words = (
+            f"CVT-HDMR, {anchor_words(anchored.count)}, {len(anchored)} terms up to order {anchored.order}"
+        )
+        words += ", piecewise linear at kinks" if anchored.follows_kinks else ""
+    else:
+        training = evidence.training
+        fit = choice.fit.refit(evidence.points[training], latent[training])
+        predictor, predicted = fit.predictor, evidence.left_out(latent, fit.loo)
+        words = f"kernel ANOVA of {len(training)} solves"
+    words += "" if choice.kind == PLAIN else f", of the {choice.kind}"
+    words += "" if coding.basis is None else f", rank {len(coding.basis)}"
+    held_out = assess(
+        sketch.full, evidence.rows[scattered], evidence.points[scattered], evidence.weights, coding, predicted
+    )
+    shape = solves.layout.shapes[sketch.name]
+    return Output(sketch.name, shape, predictor, coding, words, space_of(solves, sketch.name), held_out)

@@ -28,10 +28,11 @@ _SIMPLER = 1.1  # a plain one-anchor expansion, which has exact Sobol indices, m
 _STALLED = 0.3  # an expansion with more than this of the error it had with half its terms
 _ROUGH = 0.03  # below this error, it takes twice that to count as stalled
 _KERNEL_RATE = 0.5  # what to expect to be left of a kernel fit's error when the solves double
+_ADDITIVE_RATE, _FASTEST_RATE = 0.15, 0.05  # the same for an expansion, at worst if additive, and at best
 _CLEARLY = 1.5  # a kernel fit costs far more time, so it must promise to be this much better
 _RUNNER_UP = 0.15  # share of a batch for the best expansion, when a kernel leads
 _TRIAL = 0.3  # share of a batch for an expansion on trial
-_SPLIT_DEGREE = 20
+_SPLIT_DEGREE = 20  # polynomials that stall even at this degree may do better on smaller cells
 _HATS_TRIAL = 24  # terms
 _BEFORE_KERNELS = 48  # solves, beyond 3 for each input
 _MOST_ANCHORS = 16
@@ -51,9 +52,9 @@ class Selection:
         self._kernels: dict[str, _Kernels] = defaultdict(_Kernels)
 
     def weigh(self, sketches: list[Sketch], evidence: Evidence, last: bool) -> None:
-        """Set `best` for each output and, unless this is the `last` time, `shares`."""
+        """Set `best` and `shares`. The `last` time, kernels that might win get a final search."""
         expansions: dict[str, list[ExpansionCandidate]] = {sketch.name: [] for sketch in sketches}
-        for track in list(self.tracks):
+        for track in [track for track in self.tracks if track.has_started]:
             candidates = expansion_candidates(track, sketches, evidence)
             bests = [_most_promising(own) for own in candidates.values()]
             surpluses = _joint_surpluses(bests)
@@ -76,7 +77,7 @@ class Selection:
     ) -> None:
         first = self.tracks[0]
         if self._anchors and first.count != self._anchors:  # it only measures the inputs' importance
-            if len(first) > 2 * len(self._inputs):
+            if len(first) > 2 * len(self._inputs) + 4:
                 self.tracks = [Anchored(self._inputs, self._anchors, first.importance, self._rng)]
             self.shares = {self.tracks[0]: 1}
             return
@@ -86,20 +87,18 @@ class Selection:
             # Half of the say goes by the output's error, and half is the same for all.
             say = 0.5 / (len(errors) or 1) + 0.5 * error / (sum(errors.values()) or 1)
             leader, expansion = min(entrants[name], key=_outlook), min(expansions[name], key=_outlook)
-            self.shares[leader.anchored if isinstance(leader, ExpansionCandidate) else None] += say * (
-                1 - _RUNNER_UP
-            )
+            ahead = leader.anchored if isinstance(leader, ExpansionCandidate) else None
             # Polynomials may yet resolve what looked like a kink, and then they gain fast.
-            self.shares[
-                first if leader is expansion and leader.anchored.follows_kinks else expansion.anchored
-            ] += say * _RUNNER_UP
+            behind = first if ahead is not None and ahead.follows_kinks else expansion.anchored
+            self.shares[ahead] += say * (1 - _RUNNER_UP)
+            self.shares[behind] += say * _RUNNER_UP
             self._try_more_anchors(expansion, leader)
         for track, size in self._trials.items():
             if len(track) < size:
                 self.shares[track] += _TRIAL / (1 - _TRIAL)
 
     def _try_hats(self, track: Anchored, surpluses: list[Floats]) -> None:
-        """Polynomials that stall along a cut have met a kink there, or have yet to resolve something smooth."""
+        """Polynomials that stall along a cut may have met a kink there."""
         untried = not any(other.follows_kinks and other.count == track.count for other in self.tracks)
         if track.has_kinks and untried and track.count == (self._anchors or 1):
             twin = track.with_hats()
@@ -173,16 +172,16 @@ def _is_additive(candidate: ExpansionCandidate) -> bool:
 
 
 def _has_stalled(candidate: ExpansionCandidate) -> bool:
-    return candidate.error > EXACT and candidate.rate > (
-        _STALLED if candidate.error > _ROUGH else 2 * _STALLED
-    )
+    slowest = _STALLED if candidate.error > _ROUGH else 2 * _STALLED
+    return candidate.error > EXACT and candidate.rate > slowest
 
 
 def _outlook(candidate: Candidate) -> float:
     """The error to expect once the solves have doubled twice."""
     if isinstance(candidate, KernelCandidate):
         return _CLEARLY * candidate.error * _KERNEL_RATE**2
-    return candidate.error * min(max(candidate.rate, 0.05), 0.15 if _is_additive(candidate) else 1) ** 2
+    rate = min(candidate.rate, _ADDITIVE_RATE) if _is_additive(candidate) else candidate.rate
+    return candidate.error * max(rate, _FASTEST_RATE) ** 2
 
 
 def _joint_surpluses(candidates: list[ExpansionCandidate]) -> list[Floats]:
