@@ -145,9 +145,10 @@ def more():
 def journal():
     for name, values in [("a number", 0), ("4225 values", 4225)]:
         case = {"model": {"shortest": 0.02, "values": values}, "scatter": (250, 50)}
-        without, with_it = (measure(1, journal=kept, **case)["wall"] for kept in (False, True))
-        what = f"Journal, 250 solves of 20 ms, {name}"
-        row(what, f"{with_it / without - 1:+.1%}", f"no journal: {without:.2f} s", "under 5%")
+        without, with_it = (measure(1, journal=kept, **case) for kept in (False, True))
+        added = (with_it["wall"] - with_it["solving"][0]) - (without["wall"] - without["solving"][0])
+        what = f"Time added by the journal, 250 solves of 20 ms, {name}"
+        row(what, f"{added / without['wall']:.1%}", f"no journal: {without['wall']:.2f} s", "under 5%")
 
 
 def memory(kept=True):
