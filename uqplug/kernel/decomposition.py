@@ -104,7 +104,7 @@ class _Runs:
         if len(squares) >= 100 and (top := squares[-3:].sum() / squares.sum()) > 0.4:
             yield (
                 f"The output has heavy tails: 3 rows hold {top:.0%} of the sample's variance. The indices "
-                "depend on extremes that are barely sampled; those of its logarithm or ranks would be steadier."
+                "depend on extremes that are barely sampled; those of its logarithm would be steadier."
             )
         if strays := [each.name for each in self.marginals if each.strays() and len(scores) >= 100]:
             yield (

@@ -17,6 +17,7 @@ from uqplug.kernel.radial import Radial, covariance
 
 _LONGEST_STEP = 2.0  # in the logarithm of a scale or a variance
 _NOISE_PULL = 0.3  # keeps the nugget near where it matters, so that it can grow when more points ask for it
+_EXACT = 3e-5  # of the values' deviation
 _SETTLED = 0.5  # a gain in log likelihood that is not worth another step
 
 
@@ -126,6 +127,12 @@ class Evidence:
         curvatures = np.linalg.eigvalsh(self.derivatives[1])
         # The penalty is capped, as noiseless data pin a ridge sharply only where it is real.
         return self.loss + np.log1p(np.clip(curvatures, 0, 1e6)).sum() / 2
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether nearly all leave-one-out residuals are too small for a richer prior to pay."""
+        residuals = np.linalg.norm(self.weights, axis=1) / self.inverse.diagonal()
+        return bool(np.quantile(residuals, 0.95) < _EXACT)
 
     @cached_property
     def inverse(self) -> Floats:

@@ -9,9 +9,9 @@ from uqplug.arrays import Floats
 from uqplug.kernel.basis import Basis
 from uqplug.kernel.joint import Search, search_terms
 from uqplug.kernel.marginals import Marginal
-from uqplug.kernel.metric import regress, search_prior
+from uqplug.kernel.metric import search_prior
 from uqplug.kernel.posterior import Posterior, Sample
-from uqplug.kernel.surrogate import MOST_RADIAL_INPUTS, Blend, folded
+from uqplug.kernel.surrogate import MOST_RADIAL_INPUTS, Blend, Radials, folded
 
 _GOOD_ENOUGH = 1e-3  # an unexplained share at which the indices gain nothing from a better fit
 _MOST_RADIAL_ROWS = 2000
@@ -46,13 +46,11 @@ def fit_jointly(marginals: Sequence[Marginal], z: Floats, y: Floats) -> JointFit
         and 5 * z.shape[1] < len(z) <= _MOST_RADIAL_ROWS
         and z.shape[1] <= MOST_RADIAL_INPUTS
     ):
-        prior, optimism = search_prior(z, folded(y), most_rows=400)
-        radial, radial_loo = regress(prior, z, y)
-        radial_loo *= optimism[:, None]
-        if np.sum(radial_loo**2) / len(y) < missed / 3:
+        radial = Radials(*search_prior(z, folded(y), most_rows=400)).fit(z, y, probes=z[:1])
+        if radial.error < missed / 3:
             points = _even_points(measures)
-            blend = Blend(nothing, (radial,), (1.0,))
-            return JointFit(z, radial_loo, blend, *_fit_terms(measures, points, blend(points)))
+            blend = Blend(nothing, (radial.function,), (1.0,))
+            return JointFit(z, radial.loo, blend, *_fit_terms(measures, points, blend(points)))
     return JointFit(z, loo, Blend(nothing, (posterior.function,), (1.0,)), search, posterior)
 
 

@@ -14,6 +14,7 @@ from uqplug.kernel.posterior import Posterior, Sample, TermPrior
 from uqplug.kernel.spectrum import Spectrum
 
 _FIRST_ROWS = 1200  # the search starts on no more rows than this, and doubles them
+_LAST_ROWS = 32_000  # more rows improve the weights, but hardly the choice of terms
 _LEAST_NOISE = 1e-18
 
 
@@ -35,10 +36,10 @@ def search_terms(basis: Basis, z: Floats, y: Floats) -> Search:
     searcher = _Searcher(basis)
     seen = min(n - n // 5, _FIRST_ROWS)
     searcher.settle(Sample(basis, z[:seen], y[:seen]), 22 if n <= 2 * _FIRST_ROWS else 11)
-    while 2 * seen < n:
+    while 2 * seen < min(n, _LAST_ROWS):
         seen *= 2
         searcher.settle(Sample(basis, z[:seen], y[:seen]), 3 if seen < 10_000 else 1)
-    sample = Sample(basis, z, y)
+    sample = Sample(basis, z[:_LAST_ROWS], y[:_LAST_ROWS])
     if n > 2 * _FIRST_ROWS:  # with so many rows to a term, the search flatters little
         searcher.settle(sample, 2 if n < 20_000 else 1)
         return Search(searcher.prior, 1.0, *searcher.left_out)

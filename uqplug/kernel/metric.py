@@ -3,16 +3,18 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, solve_triangular
+from scipy.linalg import cho_solve, cholesky, solve_triangular
 from scipy.linalg.lapack import dtrtri
 
-from uqplug.arrays import Floats, blocks
+from uqplug.arrays import Floats, Ints, blocks
 from uqplug.kernel.evidence import Evidence, Prior
 from uqplug.kernel.radial import PROFILES, Radial, RadialSum, covariance
+from uqplug.kernel.regression import Regression
 
 _MOST_RIDGES = 4
 _MOST_CENTRES = 4000
 _CLEARLY_BETTER = 3.0  # in log evidence
+_STRETCH = {"matern32": 0.5, "matern52": 1.0, "gaussian": 0.8}  # scales that suit one function, roughly
 
 
 def search_prior(
@@ -33,7 +35,7 @@ def search_prior(
     return best.prior, optimism
 
 
-def spread(n: int, most: int) -> np.ndarray:
+def spread(n: int, most: int) -> Ints:
     """At most this many of n rows, at random: a regular stride would thin a Sobol design to a slab."""
     return np.sort(np.random.default_rng(0).permutation(n)[:most])
 
@@ -45,12 +47,12 @@ def _search_structure(z: Floats, y: Floats, start: Prior | None) -> Evidence:
     if start is not None:
         best = min(best, _resumed(start, z, y).maximized(8), key=lambda evidence: evidence.cost)
     best = _best_profile(best)
-    while len(best.prior.terms[0].ridges) < min(p - 1, _MOST_RIDGES, 300 // p):
+    while len(best.prior.terms[0].ridges) < min(p - 1, _MOST_RIDGES, 300 // p) and not best.is_exact:
         trial = Evidence.of(_with_ridge(best), z, y).maximized(20)
         if trial.cost > best.cost - _CLEARLY_BETTER:
             break
         best = _best_profile(trial)
-    if len(best.prior.terms) == 1:
+    if len(best.prior.terms) == 1 and not best.is_exact:
         trial = Evidence.of(_with_background(best.prior), z, y).maximized(14)
         if trial.cost < best.cost - _CLEARLY_BETTER:
             best = trial
@@ -93,7 +95,7 @@ def _best_profile(best: Evidence) -> Evidence:
     term, *rest = best.prior.terms
     place = PROFILES.index(term.profile)
     for profile in PROFILES[place + 1 : place + 2] + PROFILES[max(place - 1, 0) : place]:
-        stretch = _REACH[profile] / _REACH[term.profile]
+        stretch = _STRETCH[profile] / _STRETCH[term.profile]
         other = replace(term, profile=profile, scales=stretch * term.scales, ridges=stretch * term.ridges)
         trial = Evidence.of(Prior((other, *rest), best.prior.nugget), best.z, best.y).maximized(9)
         if trial.loss < best.loss:
@@ -101,44 +103,51 @@ def _best_profile(best: Evidence) -> Evidence:
     return best
 
 
-_REACH = {"matern32": 0.5, "matern52": 1.0, "gaussian": 0.8}  # scales that suit one function, roughly
-
-
-def regress(prior: Prior, z: Floats, y: Floats) -> tuple[RadialSum, Floats]:
-    """The posterior mean for centred values `y`, and its leave-one-out residuals."""
+def regress(prior: Prior, z: Floats, y: Floats, probes: Floats) -> Regression:
+    """The posterior mean for centred values `y`."""
     if len(z) > _MOST_CENTRES:
-        return _regress_on_centres(prior, z, y)
+        return _regress_on_centres(prior, z, y, probes)
     evidence = Evidence.of(prior, z, y)
-    root = dtrtri(evidence.factor, lower=True, overwrite_c=True)[0]
-    loo = evidence.weights / np.einsum("ij,ij->j", root, root)[:, None]
-    return RadialSum(prior.terms, z, evidence.weights, evidence.weights.sum(axis=0)), loo
+    noise, weights = evidence.prior.noise(len(z)), evidence.weights
+    known = _squares(_whiten(evidence.factor, covariance(prior.terms, probes, z).T))
+    precisions = _squares(dtrtri(evidence.factor, lower=True, overwrite_c=True)[0])
+    function = RadialSum(prior.terms, z, weights, weights.sum(axis=0))
+    return Regression(function, weights / precisions[:, None], 1 / precisions, noise + np.abs(2 - known))
 
 
-def _regress_on_centres(prior: Prior, z: Floats, y: Floats) -> tuple[RadialSum, Floats]:
+def _regress_on_centres(prior: Prior, z: Floats, y: Floats, probes: Floats) -> Regression:
     """Least squares on all points, with kernels at a subset: linear time and constant memory."""
     chosen = spread(len(z), _MOST_CENTRES * 3 // 4)
     centres = z[chosen]
     root = Evidence.of(replace(prior, nugget=0.0), centres, y[chosen]).factor
     parts = list(blocks(len(z), 2000))
 
-    def features(rows: slice) -> Floats:
-        between = covariance(prior.terms, z[rows], centres).T
-        return solve_triangular(root, between, lower=True, overwrite_b=True, check_finite=False)
+    def features(points: Floats) -> Floats:
+        return _whiten(root, covariance(prior.terms, points, centres).T)
 
     gram, moments = np.zeros_like(root), np.zeros((len(centres), y.shape[1]))
     for rows in parts:
-        block = features(rows)
+        block = features(z[rows])
         gram += block @ block.T
         moments += block @ y[rows]
-    missed = 2 - np.trace(gram) / len(z)
+    missed = 2 - np.trace(gram) / len(z)  # of the prior's variance, which is one plus the constant's
     gram.flat[:: len(gram) + 1] += prior.noise(10 * len(z)) + max(missed, 0)
-    factor = cho_factor(gram, lower=True, overwrite_a=True)
-    solution = cho_solve(factor, moments)
-    loo = np.empty_like(y)
+    factor = cholesky(gram, lower=True, overwrite_a=True)
+    solution = cho_solve((factor, True), moments)
+    residuals, variances = np.empty_like(y), np.empty(len(y))
     for rows in parts:
-        block = features(rows)
-        residuals = y[rows] - block.T @ solution
-        block = solve_triangular(factor[0], block, lower=True, overwrite_b=True, check_finite=False)
-        loo[rows] = residuals / np.maximum(1 - np.einsum("ij,ij->j", block, block), 1e-6)[:, None]
+        block = features(z[rows])
+        residuals[rows] = y[rows] - block.T @ solution
+        variances[rows] = 1 / np.maximum(1 - _squares(_whiten(factor, block)), 1e-6)
     weights = solve_triangular(root, solution, lower=True, trans="T")
-    return RadialSum(prior.terms, centres, weights, weights.sum(axis=0)), loo
+    function = RadialSum(prior.terms, centres, weights, weights.sum(axis=0))
+    at_probes = 1 + _squares(_whiten(factor, features(probes)))
+    return Regression(function, residuals * variances[:, None], variances, at_probes)
+
+
+def _whiten(factor: Floats, columns: Floats) -> Floats:
+    return solve_triangular(factor, columns, lower=True, overwrite_b=True, check_finite=False)
+
+
+def _squares(columns: Floats) -> Floats:
+    return np.einsum("ij,ij->j", columns, columns)

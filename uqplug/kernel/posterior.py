@@ -10,6 +10,7 @@ from scipy.linalg.lapack import dpotrf, dtrtri
 
 from uqplug.arrays import Floats, Ints, blocks
 from uqplug.kernel.basis import Basis, PolynomialSum, products
+from uqplug.kernel.regression import Regression
 
 _BLOCK_ROWS = 2500
 
@@ -85,10 +86,20 @@ class Posterior:
         return max(len(self.sample) - self.trust.sum(), 0.5)
 
     @cached_property
+    def inflations(self) -> Floats:
+        """The factors from residuals to leave-one-out residuals, (n,)."""
+        leverages = np.concatenate([self._leverages(values) for _, values in self.features()])
+        return 1 / np.maximum(1 - leverages, 1e-9)
+
+    @property
     def loo(self) -> Floats:
         """The leave-one-out residuals with the prior held fixed, (n, r)."""
-        leverages = np.empty(len(self.sample))
-        for rows, values in self.features():
-            whitened = dtrmm(1.0, self.root, values.T, side=1, lower=1, trans_a=1)
-            leverages[rows] = np.einsum("ij,ij->i", whitened, whitened)
-        return self.residuals / np.maximum(1 - leverages, 1e-9)[:, None]
+        return self.residuals * self.inflations[:, None]
+
+    def regression(self, probes: Floats) -> Regression:
+        at_probes = self._leverages(products(self.sample.basis.table(probes), self.prior.terms))
+        return Regression(self.function, self.loo, self.inflations, 1 + at_probes)
+
+    def _leverages(self, values: Floats) -> Floats:
+        whitened = dtrmm(1.0, self.root, values.T, side=1, lower=1, trans_a=1)
+        return np.einsum("ij,ij->i", whitened, whitened)

@@ -1,6 +1,6 @@
 """A surrogate from scattered points: the ANOVA kernel and the radial kernels, blended by their errors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,9 +12,13 @@ from uqplug.kernel.joint import Search, search_terms
 from uqplug.kernel.metric import regress, search_prior
 from uqplug.kernel.posterior import Posterior, Sample
 from uqplug.kernel.radial import RadialSum
+from uqplug.kernel.regression import Regression
 from uqplug.records import stored
+from uqplug.scatter import Scatter
 
 _SEARCH_COLUMNS = 6
+_PROBES = 1024
+_SOLVED = 1e-10  # a relative squared error that leaves nothing for another kernel to gain
 MOST_RADIAL_INPUTS = 300
 
 
@@ -48,66 +52,98 @@ class KernelPredictor:
 
 
 @dataclass(frozen=True, eq=False)
-class Tuning:
-    """The hyperparameters of both kinds of kernel."""
+class _Polynomials:
+    """The tuned ANOVA kernel."""
 
     basis: Basis
     search: Search
-    radial: Prior | None
-    optimism: Floats  # of the radial kernel's leave-one-out residual at each point it was tuned with
 
-    @classmethod
-    def of(cls, basis: Basis, z: Floats, y: Floats, start: "Tuning | None" = None) -> "Tuning":
-        few = folded(normalized(y)[0])
-        search = search_terms(basis, z, few)
-        if len(basis) > MOST_RADIAL_INPUTS:
-            return cls(basis, search, None, np.ones(0))
-        return cls(basis, search, *search_prior(z, few, start and start.radial))
+    def fit(self, z: Floats, y: Floats, probes: Floats) -> Regression:
+        fitted = Posterior(self.search.prior, Sample(self.basis, z, y)).regression(probes)
+        return replace(fitted, loo=self.search.optimism * fitted.loo)
 
-    def blend(self, z: Floats, y: Floats) -> tuple[Blend, Floats, Posterior]:
-        """The best blend of both fits, its leave-one-out residuals, and the ANOVA kernel's posterior."""
-        values, mean, scale = normalized(y)
-        posterior = Posterior(self.search.prior, Sample(self.basis, z, values))
-        loo = posterior.loo * self.search.optimism
-        if self.radial is None:
-            return Blend(mean, (posterior.function,), (scale,)), scale * loo, posterior
-        radial, radial_loo = regress(self.radial, z, values)
-        radial_loo[: len(self.optimism)] *= self.optimism[: len(z), None]
-        share = _share(radial_loo, loo)
-        kept = [(part, w) for part, w in ((posterior.function, 1 - share), (radial, share)) if w > 0]
-        blend = Blend(mean, tuple(part for part, _ in kept), tuple(scale * w for _, w in kept))
-        return blend, scale * (share * radial_loo + (1 - share) * loo), posterior
+
+@dataclass(frozen=True, eq=False)
+class Radials:
+    """The tuned radial kernels."""
+
+    prior: Prior
+    optimism: Floats  # of the leave-one-out residual at each point that they were tuned with
+
+    def fit(self, z: Floats, y: Floats, probes: Floats) -> Regression:
+        fitted = regress(self.prior, z, y, probes)
+        fitted.loo[: len(self.optimism)] *= self.optimism[: len(z), None]
+        return fitted
 
 
 @dataclass(frozen=True, eq=False)
 class KernelFit:
     predictor: KernelPredictor
     loo: Floats  # (n, r): each value minus its prediction from the other points, allowing for the tuning
-    tuning: Tuning | None  # none for values that do not vary
+    mean_square: float  # the expected squared error under the inputs' law, over all columns, noise included
+    _used: tuple[_Polynomials | Radials, ...] = ()  # the kernels in the blend
+    _prior: Prior | None = None  # of the radial kernels, used or not
+    _radial_alone: bool = False  # whether they are so far ahead that the ANOVA kernel need not be tried
 
     def refit(self, x: Floats, y: Floats) -> "KernelFit":
-        """The fit to other values, or to the same points followed by more, with the same hyperparameters."""
+        """The fit to other values, or to the same points and then more, with the same hyperparameters."""
         inputs = self.predictor.inputs
-        if self.tuning is None:
+        if not self._used:
             return fit_kernel(inputs, x, y)
-        blend, loo, _ = self.tuning.blend(inputs.standardize(x), y)
-        return KernelFit(KernelPredictor(inputs, blend), loo, self.tuning)
+        data = _Data(inputs, x, y)
+        fit = data.blended({kernel: data.fit(kernel) for kernel in self._used})
+        return replace(fit, _prior=self._prior, _radial_alone=self._radial_alone)
 
 
 def fit_kernel(inputs: Inputs, x: Floats, y: Floats, *, start: KernelFit | None = None) -> KernelFit:
     """Fit values `y`, (n, r), at points `x`, (n, p), so as to minimise the plain sum of squared errors.
 
-    `start` is an earlier fit to fewer points, from which the search for ridges goes on.
+    `start` is an earlier fit to fewer points, from which the search goes on.
     """
     if len(y) < 3 or not np.ptp(y, axis=0).any():
         mean = y.mean(axis=0)
-        return KernelFit(KernelPredictor(inputs, Blend(mean, (), ())), 2 * (y - mean), None)
-    quadratures = [law.quadrature() for law in inputs.laws]
-    measures = [(law.standardize(v), w) for law, (v, w) in zip(inputs.laws, quadratures, strict=True)]
-    z = inputs.standardize(x)
-    tuning = Tuning.of(Basis.of(measures, len(x)), z, y, start and start.tuning)
-    blend, loo, _ = tuning.blend(z, y)
-    return KernelFit(KernelPredictor(inputs, blend), loo, tuning)
+        loo = 2 * (y - mean)
+        return KernelFit(KernelPredictor(inputs, Blend(mean, (), ())), loo, np.sum(loo**2) / len(y))
+    data, prior = _Data(inputs, x, y), start and start._prior
+    few = folded(data.y)
+    fits: dict[_Polynomials | Radials, Regression] = {}
+    if not (start and start._radial_alone):
+        quadratures = [law.quadrature() for law in inputs.laws]
+        measures = [(law.standardize(v), w) for law, (v, w) in zip(inputs.laws, quadratures, strict=True)]
+        basis = Basis.of(measures, len(x))
+        polynomials = _Polynomials(basis, search_terms(basis, data.z, few))
+        fits[polynomials] = data.fit(polynomials)
+    rival = min((fit.error for fit in fits.values()), default=np.inf)
+    if rival < _SOLVED or len(inputs) > MOST_RADIAL_INPUTS:
+        return data.blended(fits)
+    radials = Radials(*search_prior(data.z, few, prior))
+    fits[radials] = data.fit(radials)
+    alone = len(x) >= 100 and fits[radials].error < min(rival / 50, 1e-3)
+    return replace(data.blended(fits), _prior=radials.prior, _radial_alone=alone)
+
+
+class _Data:
+    """Points and values in standard form, with weighted probes of the inputs' law."""
+
+    def __init__(self, inputs: Inputs, x: Floats, y: Floats) -> None:
+        self.inputs, self.z = inputs, inputs.standardize(x)
+        self.y, self.mean, self.scale = normalized(y)
+        scatter = Scatter(inputs, np.random.default_rng(0))
+        probes = scatter.draw(_PROBES)
+        self.probes, self.probe_weights = inputs.standardize(probes), scatter.weights(probes)
+
+    def fit(self, kernel: _Polynomials | Radials) -> Regression:
+        return kernel.fit(self.z, self.y, self.probes)
+
+    def blended(self, fits: dict[_Polynomials | Radials, Regression]) -> KernelFit:
+        share = _share(*(fit.loo for fit in fits.values())) if len(fits) == 2 else 1.0
+        shares = {kernel: each for kernel, each in zip(fits, (share, 1 - share), strict=False) if each > 0}
+        loo = np.sum([each * fits[kernel].loo for kernel, each in shares.items()], axis=0)
+        squares = sum(each * fits[kernel].probe_squares(loo) for kernel, each in shares.items())
+        parts = tuple(fits[kernel].function for kernel in shares)
+        blend = Blend(self.mean, parts, tuple(self.scale * each for each in shares.values()))
+        mean_square = self.scale**2 * float(self.probe_weights @ squares)
+        return KernelFit(KernelPredictor(self.inputs, blend), self.scale * loo, mean_square, tuple(shares))
 
 
 def normalized(y: Floats) -> tuple[Floats, Floats, float]:

@@ -78,7 +78,7 @@ def _input_columns(table: "Table", names: tuple[str, ...]) -> tuple[list[int], l
     if any(table.names):
         columns = [table.find(name) for name in names]
         if len(set(columns)) < len(columns):
-            raise InputError(f"{table.source} needs a column of its own for each of {', '.join(names)}.")
+            raise InputError(f"{table.source} needs one column for each of {', '.join(names)}.")
         return columns, []
     if len(table.names) != len(names):
         raise InputError(
