@@ -21,6 +21,7 @@ from scipy import stats
 import uqplug
 from uqplug import InputError, ModelError, SolveError
 from uqplug.fenicsx import attach, to_function
+from uqplug.fenicsx.attached.functionals import Functional
 
 LAW = stats.uniform(0.5, 1)
 FIELD = uqplug.LogNormalField(uqplug.Gaussian(0.5), sigma=1, modes=3)
@@ -344,7 +345,7 @@ def test_the_fingerprint_names_what_changed():
     assert changed(field=uqplug.LogNormalField(uqplug.Gaussian(0.6), sigma=1, modes=3)) == {"random fields"}
 
 
-def test_a_mesh_moved_in_place_serves_probes_but_no_field():
+def test_a_mesh_moved_in_place_serves_numbers_but_no_field():
     p = rod()
 
     def stretch(length):
@@ -352,6 +353,8 @@ def test_a_mesh_moved_in_place_serves_probes_but_no_field():
 
     probe = attach(p.problem, {"length": (stretch, LAW)}, (p.uh, (0.3, 0.5)))
     assert_allclose([probe([2]), probe([3])], [0.3 * 1.7 / 2, 0.3 * 2.7 / 2])
+    integral = attach(p.problem, {"length": (stretch, LAW)}, p.integral)
+    assert_allclose([integral([2]), integral([3])], [8 / 12, 27 / 12])
     assert p.domain.geometry.x.max() == 1
     field = attach(p.problem, {"length": (stretch, LAW)})
     field([2])
@@ -387,3 +390,14 @@ def test_meshes_in_reference_cycles_do_not_use_up_the_communicators():
             assert len(alive) < 25
     finally:
         gc.enable()
+
+
+def test_only_linear_forms_become_dot_products():
+    p = rod()
+    u, dx, one = p.uh, ufl.dx(p.domain), ufl.as_ufl(1.0)
+    step = ufl.conditional(ufl.gt(u, 0), 1, 0)
+    for form in (u * u * dx, (u + 1) * dx, u * dx + one * dx, (u + step) * dx, abs(u) * dx, p.load * u * dx):
+        assert Functional.of(form) is None
+    flux = ufl.dot(ufl.grad(u), ufl.FacetNormal(p.domain)) * ufl.ds
+    assert Functional.of(flux)
+    assert_allclose(attach(p.problem, {"load": (p.load, LAW)}, flux)([3]), -3)

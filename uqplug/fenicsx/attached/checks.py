@@ -9,6 +9,7 @@ from dolfinx import fem
 
 from uqplug.arrays import Floats
 from uqplug.errors import InputError, ModelError
+from uqplug.fenicsx.attached.functionals import Functional
 from uqplug.fenicsx.outputs import difference
 from uqplug.fenicsx.probes import Probe
 from uqplug.fenicsx.reach import FUNCTIONS, Reach, array_of
@@ -30,7 +31,7 @@ def check_arguments(solve: Callable[..., Any], names: list[str]) -> None:
 
 def check_updated(outputs: Mapping[str, Any], unknown: Any, targets: list[Any]) -> None:
     """Refuse an output Function that nothing writes, such as a stress that the script interpolates later."""
-    passive = fem.Function | fem.Constant | fem.Form | Probe
+    passive = fem.Function | fem.Constant | fem.Form | Functional | Probe
     if not all(isinstance(each, passive) for each in (*targets, *outputs.values())):
         return  # a function of the user's may write it
     written = [array_of(function) for function in Reach(unknown, *targets).all(FUNCTIONS)]

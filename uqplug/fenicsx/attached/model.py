@@ -20,6 +20,7 @@ from uqplug.errors import InputError, SolveError
 from uqplug.fenicsx import requests
 from uqplug.fenicsx.attached import checks
 from uqplug.fenicsx.attached.bindings import FieldBinding, bind
+from uqplug.fenicsx.attached.functionals import Functional
 from uqplug.fenicsx.attached.state import State
 from uqplug.fenicsx.convergence import watching
 from uqplug.fenicsx.fingerprint import digest, problem_digests
@@ -74,7 +75,10 @@ class AttachedModel(Model):
         self._named = outputs is None or isinstance(outputs, Mapping)
         asked = (outputs or {}) if self._named else {UNNAMED: outputs}
         with safe_form_cache():
-            self._outputs = {str(name): requests.compiled(name, output) for name, output in asked.items()}
+            self._outputs = {
+                str(name): Functional.of(output) or requests.compiled(name, output)
+                for name, output in asked.items()
+            }
         self._requests = {name: requests.request(output) for name, output in self._outputs.items()}
         self._survey(problem, [*asked.values(), *self._outputs.values()], comm)
         self._reader, self._new_meshes = OutputReader(self.comm), NewMeshes(self.comm)

@@ -30,6 +30,7 @@ class _Piece:
     set: Callable[[Any], None]
     same: Callable[[Any, Any], bool] = _same_bits
     is_table: bool = False  # a large plain array: not worth copying again if the first solve leaves it alone
+    is_collective: bool = False  # PETSc caches a vector's norm, so all ranks must set it or none
     written: bool = False
 
     def __post_init__(self) -> None:
@@ -71,14 +72,16 @@ class State:
         held = [(piece, piece.get()) for piece in self._pieces]
         starts = [piece.initial if from_scratch or piece.written else value for piece, value in held]
         for piece, start in zip(self._pieces, starts, strict=True):
-            piece.set(start)
+            if from_scratch or piece.written or piece.is_collective:
+                piece.set(start)
         try:
             yield held
         finally:
             for piece, start in zip(self._pieces, starts, strict=True):  # first, for pieces may overlap
                 piece.written = piece.written or not piece.same(start, piece.get())
             for piece, value in held:
-                piece.set(value)
+                if from_scratch or piece.written or piece.is_collective:
+                    piece.set(value)
 
 
 _REBOUND = (Number, np.ndarray, fem.Function, fem.Constant, PETSc.Vec)
@@ -98,7 +101,7 @@ def _vector(vector: Any) -> _Piece:
             if vector:
                 vector.array_w[:] = values
 
-    return _Piece(lambda: vector.array_r.copy() if vector else np.empty(0), put)
+    return _Piece(lambda: vector.array_r.copy() if vector else np.empty(0), put, is_collective=True)
 
 
 def _variable(variable: Variable) -> _Piece:

@@ -14,7 +14,7 @@ from numba.extending import get_cython_function_address
 from uqplug.arrays import Floats, Ints
 from uqplug.fenicsx.tuned.fronts import Fronts, analyse
 
-_SMALL = 2000  # a front's pivots times its size squared, below which plain loops beat calls to BLAS
+_SMALL = 8000  # a front's pivots times its size squared, below which plain loops beat calls to BLAS
 _SINGULAR = 1e-9  # a pivot that has lost all but this share of its diagonal entry may be round-off
 
 # Indices are unsigned throughout, which spares the loops numba's test for negative ones.

@@ -136,7 +136,11 @@ def _fronts(pivots: Ints, parent: Ints, upper: Any, counts: Ints) -> Fronts:
         upper.indptr,
         entry_places,
     )
-    return Fronts._make(each if each is child or each is sibling else each.astype(np.uint64) for each in maps)
+    fronts = Fronts._make(each.astype(np.uint64) for each in maps)
+    narrow: Any = np.uint32  # for the long maps, which would fill the cache
+    return fronts._replace(
+        rows=rows.astype(narrow), places=places.astype(narrow), child=child, sibling=sibling
+    )
 
 
 @njit(cache=True)
