@@ -5,7 +5,8 @@
     ./run python benchmarks/accuracy.py P5 kink --seeds 1 --budgets 100 400 --peers process
 
 Figures are medians over the seeds. The fields are scored by the paper's E on 5000 points, all else by RMS
-error over deviation on 30,000. A peer's figure is that of its best set-up (see peer_fits.py).
+error over deviation on 30,000. A peer's figure is that of its best set-up (see peer_fits.py). Tasmanian
+draws nothing, so it runs once. OpenTURNS is slow: it gets three seeds, and on the fields at most 400 solves.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import sys
 import time
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
+from importlib import import_module
 from multiprocessing import get_context
 
 os.environ["OMP_NUM_THREADS"] = "1"  # before NumPy loads: the runs go side by side
@@ -31,7 +33,7 @@ from uqplug.arrays import blocks
 from uqplug.model import as_model
 
 OURS = "uqplug"
-MOST_SEEDS = {"tasmanian": 1, "openturns": 3}  # the first draws nothing, the second is slow
+MOST_SEEDS = {"tasmanian": 1, "openturns": 3}
 E_POINTS = 5000
 ROUND_OFF = 1e-12  # errors below it count as equal
 
@@ -96,8 +98,10 @@ def measure(run):
     }
 
 
-def warm_up():
+def warm_up(peers):
     """Load what `fit` compiles or imports on first use, which is no cost of a solve."""
+    if "openturns" in peers:
+        import_module("openturns")  # after DOLFINx, its own HDF5 would clash with the one already loaded
     uqplug.fit(PROBLEMS["kink"].model, PROBLEMS["kink"].inputs, budget=150, rng=0, progress=False)
 
 
@@ -122,8 +126,8 @@ def medians(results):
     return table
 
 
-def is_honest(run):
-    return 1 / 3 <= max(run["estimated"], ROUND_OFF) / max(run["true"], ROUND_OFF) <= 3
+def estimated_over_true(run):
+    return max(run["estimated"], ROUND_OFF) / max(run["true"], ROUND_OFF)
 
 
 def print_table(table, results, methods):
@@ -133,7 +137,7 @@ def print_table(table, results, methods):
         runs = [
             run for run in results if (run["problem"], run["budget"], run["method"]) == (name, budget, OURS)
         ]
-        ratios = [max(run["estimated"], ROUND_OFF) / max(run["true"], ROUND_OFF) for run in runs]
+        ratios = [estimated_over_true(run) for run in runs]
         target = PROBLEMS[name].targets.get(budget)
         figures = "".join(f"{'' if x is None else f'{x:.1e}':>10}" for x in [*map(row.get, methods), target])
         verdict = "" if target is None else "met" if row[OURS] <= target else "MISSED"
@@ -170,6 +174,7 @@ def parse():
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--large", action="store_true", help="also time `fit` at 15,640 solves")
+    parser.add_argument("--plot", default=RESULTS / "accuracy.png", help="where to write the plot")
     options = parser.parse_args()
     if unknown := set(options.problems) - {*GROUPS, *PROBLEMS}:
         parser.error(f"unknown problems: {', '.join(unknown)}")
@@ -192,7 +197,7 @@ def main():
     ]
     fine_targets = ({} if options.problems else {1564: 5}) | ({15_640: 10} if options.large else {})
     start, results = time.perf_counter(), []
-    with ProcessPoolExecutor(options.jobs, get_context("spawn"), warm_up) as pool:
+    with ProcessPoolExecutor(options.jobs, get_context("spawn"), warm_up, [options.peers]) as pool:
         fine = {
             target: pool.submit(own_time_on_the_fine_mesh, budget) for budget, target in fine_targets.items()
         }
@@ -205,14 +210,14 @@ def main():
     table = medians(results)
     print_table(table, results, methods)
     print_scalar_targets(table)
-    honest = [is_honest(run) for run in results if run["method"] == OURS]
+    honest = [1 / 3 <= estimated_over_true(run) <= 3 for run in results if run["method"] == OURS]
     print(f"s.error is within a factor of 3 in {np.mean(honest):.0%} of {len(honest)} runs (target 90%)")
     for target, future in fine.items():
         solves, own_time = future.result()
         print(f"fit's own time, {solves} solves of 4225 values: {own_time:.1f} ms a solve (target {target})")
     (RESULTS / "accuracy.json").write_text(json.dumps(results, indent=1))
-    plot(table, RESULTS / "accuracy.png")
-    print(f"{time.perf_counter() - start:.0f} s. Every run and the plot are in {RESULTS}")
+    plot(table, options.plot)
+    print(f"{time.perf_counter() - start:.0f} s. Wrote {RESULTS / 'accuracy.json'} and {options.plot}")
 
 
 if __name__ == "__main__":
