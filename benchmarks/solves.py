@@ -129,15 +129,15 @@ def efficiency(name, fit, env=None, rough=False):
 
 
 def balance():
-    efficiency("the paper's plan", PAPER)
-    efficiency("adaptive plan", {"budget": 2000})
+    efficiency("adaptive, batch=64 as advised", {"budget": 2000, "batch": 64})
+    efficiency("adaptive, default batches", {"budget": 2000})
 
 
 def more():
     """The cases that the default run leaves out, to stay short."""
     speedup(rough=True)
+    efficiency("the paper's plan", PAPER)
     efficiency("the paper's plan, as 16 nodes", PAPER, APART)
-    efficiency("adaptive, batch=160", {"budget": 2000, "batch": 160})
     efficiency("adaptive, rough model", {"budget": 2000}, rough=True)
     memory(kept=False)
 

@@ -3,9 +3,11 @@
 Each asserts on every rank. The names of those that pass on all go to stdout.
 """
 
+import io
 import os
 import sys
 import time
+from contextlib import redirect_stderr
 from pathlib import Path
 
 import numpy as np
@@ -78,6 +80,13 @@ def a_long_solve_does_not_hold_up_the_others(folder):
             return smooth(x)
 
         assert same(walk(uneven, limit=72, batch=72, comm=WORLD), walk(smooth, limit=72, batch=72))
+
+
+def small_batches_get_a_hint(folder):
+    for batch, hints in [(1, 1), (WORLD.size, 0)]:
+        with redirect_stderr(io.StringIO()) as said:
+            walk(smooth, batch=batch, comm=WORLD)
+        assert said.getvalue().count(f"batch={4 * WORLD.size}") == hints * (WORLD.rank == 0)
 
 
 def large_rows(folder):

@@ -32,6 +32,7 @@ SHARING_OUT = [
 THE_REST = [
     "same_surrogate_without_a_seed",
     "wrong_groups",
+    "small_batches_get_a_hint",
     "team",
     "threads_are_shared_out",
     "no_communicator_leaks",

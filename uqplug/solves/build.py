@@ -1,12 +1,12 @@
 """One run of a plan, on the process that holds it."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
 import numpy as np
 
-from uqplug.arrays import Floats, Ints
+from uqplug.arrays import Floats
 from uqplug.errors import InputError, ModelError, SolveError
 from uqplug.inputs import Inputs
 from uqplug.model import Shared
@@ -46,10 +46,8 @@ class Build:
         self.runner.share(self.shared)
         if self.journal:
             self._take_up(self.journal, seed)
-        if self.runner.hint:
-            self.progress.say(self.runner.hint)
         with self.progress.following(plan, self.runner.solvers):
-            return self._follow(plan.run(self.table), stream)
+            return self._follow(plan, stream)
 
     def _prepare(self) -> Shared:
         solver, journal = self.runner.solver, self.journal
@@ -90,7 +88,8 @@ class Build:
         for notice in resume.settle_crashes(journal, self.inputs):
             self.progress.say(notice)
 
-    def _follow(self, steps: Generator[Floats, Ints, Result], stream: bool) -> Result:
+    def _follow(self, plan: Plan[Result], stream: bool) -> Result:
+        steps, asked, hint = plan.run(self.table), 0, ""
         rows: Any = None
         while True:
             try:
@@ -98,6 +97,9 @@ class Build:
                     batch = np.asarray(steps.send(rows), float)
             except StopIteration as end:
                 return end.value
+            asked += len(batch)
+            if not hint and (hint := self.runner.hint(len(batch), plan.limit - asked)):
+                self.progress.say(hint)
             if stream:
                 self.table.clear()
             rows, new = (np.arange(len(batch)), batch) if stream else self.table.assign_rows(batch)

@@ -42,7 +42,9 @@ class Progress:
         self._finish(completed=True)
 
     def say(self, notice: str) -> None:
-        if self.shown is not False:
+        if self._bar:
+            self._bar.console.print(f"uqplug: {notice}", markup=False, highlight=False)  # above the bar
+        elif self.shown is not False:
             _write(f"uqplug: {notice}")
 
     def advance(self) -> None:

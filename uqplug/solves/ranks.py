@@ -27,11 +27,19 @@ class RankRunner(Runner):
         self.pace = Pace()
         self.others = range(1, leaders.size)
         self._proven: set[int] = set()  # groups that have solved with success
-        if leaders.size == 1 and solver.group.size not in chosen_sizes:
-            self.hint = (
-                f"All {solver.group.size} ranks share each solve. If the mesh fits on one rank, solves side "
-                "by side are faster: build it on MPI.COMM_SELF, and pass comm=MPI.COMM_WORLD."
+
+    def hint(self, batch: int, later: int) -> str:
+        if self.solvers == 1 and self.solver.group.size not in chosen_sizes:
+            return (
+                f"All {self.solver.group.size} ranks share each solve. If the mesh fits on one rank, solves "
+                "side by side are faster: build it on MPI.COMM_SELF, and pass comm=MPI.COMM_WORLD."
             )
+        if 2 * batch <= self.solvers < later:
+            return (
+                f"A batch of {batch} points leaves most of the {self.solvers} groups of ranks idle. For the "
+                f"adaptive plan, start with batch={4 * self.solvers} (--batch {4 * self.solvers})."
+            )
+        return ""
 
     def share(self, shared: Shared) -> None:
         self.mail.send(self.others, ("prepare", None))

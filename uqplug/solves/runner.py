@@ -15,10 +15,13 @@ class Runner:
     """Turns points into outcomes, one after another. Subclasses spread them out."""
 
     solvers = 1  # at work side by side
-    hint = ""  # advice on the way that the job is laid out
 
     def __init__(self, solver: Solver) -> None:
         self.solver = solver  # this process's own, which is the first to be prepared
+
+    def hint(self, batch: int, later: int) -> str:
+        """Any advice on the job's layout, for a `batch` of points with up to `later` more to come."""
+        return ""
 
     def share(self, shared: Shared) -> None:
         """Prepare the other solvers with what the first one found."""
