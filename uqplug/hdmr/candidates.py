@@ -1,6 +1,6 @@
 """The surrogates that the solves so far allow, each with its held-out error."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -58,6 +58,16 @@ class Evidence:
         predicted = latent.copy()
         predicted[self.training] -= residuals
         return predicted[self.scattered]
+
+    def calibration(self, fit: KernelFit) -> float:
+        """The factor from a kernel fit's leave-one-out error to the best estimate of its true error.
+
+        Left out, the one or two outermost points are extrapolated, and would decide the estimate alone.
+        """
+        squares = np.zeros(len(self.rows))
+        squares[self.training] = np.sum(fit.loo**2, axis=1)
+        left_out = self.weights @ squares[self.scattered]
+        return float(np.sqrt(fit.mean_square / left_out)) if left_out > 0 else 1.0
 
     def error(self, sketch: Sketch, kind: str, latent: Floats) -> float:
         """The error of the latent numbers predicted for the scattered solves."""
@@ -130,9 +140,8 @@ def kernel_candidate(
         fit = fit_kernel(evidence.inputs, x, y, start=start.fit if start else None)
     else:
         fit = start.fit.refit(x, y)
-    return KernelCandidate(
-        kind, evidence.error(sketch, kind, evidence.left_out(latent, fit.loo / scales)), fit
-    )
+    error = evidence.error(sketch, kind, evidence.left_out(latent, fit.loo / scales))
+    return KernelCandidate(kind, evidence.calibration(fit) * error, fit)
 
 
 def build_output(solves: Solves, sketch: Sketch, choice: Candidate, evidence: Evidence) -> Output:
@@ -140,7 +149,7 @@ def build_output(solves: Solves, sketch: Sketch, choice: Candidate, evidence: Ev
     coding, latent = encode(
         sketch.full, evidence.rows, choice.kind, min(choice.error, 0.3) / _COMPRESSION_MARGIN
     )
-    scattered = evidence.scattered
+    scattered, calibration = evidence.scattered, 1.0
     predictor: Predictor
     if isinstance(choice, ExpansionCandidate):
         anchored = choice.anchored
@@ -154,11 +163,13 @@ def build_output(solves: Solves, sketch: Sketch, choice: Candidate, evidence: Ev
         training = evidence.training
         fit = choice.fit.refit(evidence.points[training], latent[training])
         predictor, predicted = fit.predictor, evidence.left_out(latent, fit.loo)
+        calibration = evidence.calibration(fit)
         words = f"kernel ANOVA of {len(training)} solves"
     words += "" if choice.kind == PLAIN else f", of the {choice.kind}"
     words += "" if coding.basis is None else f", rank {len(coding.basis)}"
     held_out = assess(
         sketch.full, evidence.rows[scattered], evidence.points[scattered], evidence.weights, coding, predicted
     )
+    held_out = replace(held_out, error=calibration * held_out.error)
     shape = solves.layout.shapes[sketch.name]
     return Output(sketch.name, shape, predictor, coding, words, space_of(solves, sketch.name), held_out)

@@ -27,6 +27,7 @@ EXACT = 1e-11  # an error that only round-off is left in
 _SIMPLER = 1.1  # a plain one-anchor expansion, which has exact Sobol indices, may be this much worse
 _STALLED = 0.3  # an expansion with more than this of the error it had with half its terms
 _ROUGH = 0.03  # below this error, it takes twice that to count as stalled
+_LOST = 0.3  # above this error, a stalled expansion has little claim to the solves
 _KERNEL_RATE = 0.5  # what to expect to be left of a kernel fit's error when the solves double
 _ADDITIVE_RATE, _FASTEST_RATE = 0.15, 0.05  # the same for an expansion, at worst if additive, and at best
 _CLEARLY = 1.5  # a kernel fit costs far more time, so it must promise to be this much better
@@ -68,7 +69,7 @@ class Selection:
             kernels = self._kernels[sketch.name]
             if not self._anchors and (last or len(evidence.rows) >= 3 * len(self._inputs) + _BEFORE_KERNELS):
                 kernels.race(sketch, evidence, min(expansions[sketch.name], key=_outlook), last)
-            entrants[sketch.name] = [*expansions[sketch.name], *kernels.candidates]
+            entrants[sketch.name] = [*expansions[sketch.name], *filter(None, [kernels.best])]
         self.best = {name: _best(own) for name, own in entrants.items()}
         self._share_out(expansions, entrants)
 
@@ -92,6 +93,8 @@ class Selection:
             behind = first if ahead is not None and ahead.follows_kinks else expansion.anchored
             self.shares[ahead] += say * (1 - _RUNNER_UP)
             self.shares[behind] += say * _RUNNER_UP
+            if _has_stalled(expansion) and error > _LOST and not _is_additive(expansion):
+                self.shares[None] += say
             self._try_more_anchors(expansion, leader)
         for track, size in self._trials.items():
             if len(track) < size:
@@ -125,31 +128,29 @@ class Selection:
 
 
 class _Kernels:
-    """One output's kernel fits, by coding. They cost time, so they are made only while they might win."""
+    """One output's best kernel fit. Fits cost time, so they are made only while they might win."""
 
     def __init__(self) -> None:
-        self.candidates: list[KernelCandidate] = []
+        self.best: KernelCandidate | None = None
         self._searched_at = 0
 
     def race(self, sketch: Sketch, evidence: Evidence, rival: ExpansionCandidate, last: bool) -> None:
-        earlier = {each.kind: each for each in self.candidates if each.kind in sketch.coded}
-        self.candidates = list(earlier.values())
-        best = _best(self.candidates) if earlier else None
+        best = self.best = self.best if self.best and self.best.kind in sketch.coded else None
         growth = len(evidence.rows) / max(self._searched_at, 1)
         leads = best is not None and (_outlook(best) < _outlook(rival) or best.error < rival.error)
         hopeful = best is None or best.error * _KERNEL_RATE ** np.log2(growth) < rival.error / _CLEARLY
-        if len(evidence.scattered) < 8 or not (leads or (hopeful and _has_stalled(rival))):
+        wanted = _has_stalled(rival) and (hopeful or rival.error > _LOST)
+        if len(evidence.scattered) < 8 or not (leads or wanted):
             return
+        fits = [kernel_candidate(sketch, best.kind, evidence, best, tune=False)] if best and leads else []
         if best is None or growth >= (1.2 if last else 2):
             self._searched_at = len(evidence.rows)
             # A field's kernel is too dear to try in a coding that has already lost among the expansions.
             kinds = {rival.kind, best.kind if best else PLAIN} if sketch.full.size == 1 else {rival.kind}
-            self.candidates = [
-                kernel_candidate(sketch, kind, evidence, earlier.get(kind), tune=True)
-                for kind in sorted(kinds)
-            ]
-        elif leads:
-            self.candidates = [kernel_candidate(sketch, best.kind, evidence, best, tune=False)]
+            for kind in sorted(kinds):
+                start = best if best and best.kind == kind else None
+                fits.append(kernel_candidate(sketch, kind, evidence, start, tune=True))
+        self.best = _best(fits) if fits else best
 
 
 def _best(candidates: Sequence[Some]) -> Some:
