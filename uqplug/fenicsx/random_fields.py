@@ -7,8 +7,9 @@ import basix
 import numpy as np
 from numpy.typing import ArrayLike
 
-from uqplug.arrays import Floats, blocks
+from uqplug.arrays import Floats
 from uqplug.errors import InputError
+from uqplug.fenicsx.cells import Cells
 from uqplug.fields import Modes, RandomField
 from uqplug.model import Shared
 from uqplug.solves.team import Team
@@ -128,30 +129,18 @@ def _expand(field: RandomField, mesh: Any, count: int | None = None) -> Modes:
 
 def quadrature(mesh: Any) -> tuple[Floats, Floats]:
     """Points and weights on this rank's own cells. Larger cells get more points. Collective."""
-    cell_map = mesh.topology.index_map(mesh.topology.dim)
-    cells = np.arange(cell_map.size_local)
-    degrees = _LINE_DEGREES if mesh.topology.dim == 1 else _DEGREES
-    if cell_map.size_global > _MANY_CELLS:
+    cells = Cells(mesh._cpp_object)
+    degrees = _LINE_DEGREES if cells.dim == 1 else _DEGREES
+    if mesh.comm.allreduce(cells.count) > _MANY_CELLS:
         degrees = (1, *degrees)
     rules = [basix.make_quadrature(mesh.basix_cell(), degree) for degree in degrees]
-    volumes = _mapped(mesh, cells, *rules[0])[1].reshape(-1, len(rules[0][1])).sum(axis=1)
+    volumes = cells.stretch(rules[0][0]) @ rules[0][1]
     wanted = _POINTS * volumes / mesh.comm.allreduce(volumes.sum())
     # The factor keeps round-off from choosing the rule where the count comes out even.
     choice = np.searchsorted([len(weights) for _, weights in rules[:-1]], wanted * (1 - 1e-6 * np.pi))
-    parts = [_mapped(mesh, cells[choice == index], *rule) for index, rule in enumerate(rules)]
-    points, weights = map(np.concatenate, zip(*parts, strict=True))
-    return points, weights
-
-
-def _mapped(mesh: Any, cells: Any, points: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """A rule of the reference cell, mapped to each of `cells`. They may be curved, or lie on a surface."""
-    dimension = mesh.geometry.dim
-    element = mesh.ufl_domain().ufl_coordinate_element().basix_element
-    shapes = element.tabulate(1, points.astype(element.dtype))[..., 0].astype(float)
-    x, w = np.empty((len(cells), len(weights), dimension)), np.empty((len(cells), len(weights)))
-    for rows in blocks(len(cells), 100_000 // len(weights)):
-        corners = mesh.geometry.x[mesh.geometry.dofmaps[0][cells[rows]], :dimension]
-        x[rows] = shapes[0] @ corners
-        tangents = shapes[1:].swapaxes(0, 1) @ corners[:, None]
-        w[rows] = weights * np.sqrt(np.abs(np.linalg.det(tangents @ tangents.mT)))
-    return x.reshape(-1, dimension), w.ravel()
+    points, weights = [], []
+    for index, (reference, shares) in enumerate(rules):
+        chosen = np.flatnonzero(choice == index)
+        points.append(cells.locate(reference, chosen).reshape(-1, 3)[:, : mesh.geometry.dim])
+        weights.append((cells.stretch(reference, chosen) * shares).ravel())
+    return np.concatenate(points, dtype=float), np.concatenate(weights)
