@@ -6,6 +6,7 @@ benchmark keeps the variant with the least true error, a choice that costs the p
 
 import warnings
 from itertools import count, product
+from math import comb
 
 import numpy as np
 from scipy import linalg, optimize
@@ -110,7 +111,8 @@ def _adaptive_grids(p, budget, solve):
 
     outputs = solve(np.zeros((1, p))).shape[1]
     set_ups = [("Leja", kind) for kind in ("iptotal", "ipcurved")] + [("local", order) for order in (1, 2, 3)]
-    for (family, setting), depth in product(set_ups, (1, 2, 3)):
+    depths = [depth for depth in (1, 2, 3) if comb(p + depth, depth) <= budget]  # of the grid it starts from
+    for (family, setting), depth in product(set_ups, depths):
         if family == "Leja":
             grid = Tasmanian.makeSequenceGrid(p, outputs, depth, "level", "leja")
         else:
