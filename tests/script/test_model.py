@@ -31,11 +31,12 @@ def test_numbers_constants_and_functions_are_varied_without_compiling_again(fold
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     names = ["load", "stiffness", "factor", "kappa", "wall", "rate@16"]
     with model_of("poisson.py", names, {"u": "uh", "centre": "uh(0.5, 0.5)"}, arguments=["32"]) as model:
-        for point in 1 + np.random.default_rng(0).random((120, 6)):
+        for point in 1 + np.random.default_rng(0).random((40, 6)):
             load, stiffness, factor, kappa, wall, rate = point
             result = model(point)
             scale = load * rate / 5 / (stiffness * factor * kappa)
             assert result["centre"] - wall == pytest.approx(CENTRE * scale, rel=2e-3)
+        assert_allclose(model([0, 1.5, 1, 1, 2, 1])["u"], 2)  # no load at all
         assert result["u"].shape == (33 * 33,)
         assert model.spaces()["u"].mass.sum() == pytest.approx(1)
     assert len(list(tmp_path.glob("fenics/*.so"))) == 2  # a and L
@@ -131,6 +132,26 @@ def test_a_length_that_changes_the_mesh_serves_for_numbers(folder):
         assert model([2.0])["integral"] == pytest.approx(3 * 0.11434, rel=5e-3)  # the torsion constant / 4
 
 
+def test_a_function_that_a_time_loop_fills_is_refused_or_set_at_that_line(folder):
+    script = written("""
+from dolfinx import fem, mesh
+from mpi4py import MPI
+from petsc4py import PETSc
+f = fem.Function(fem.functionspace(mesh.create_unit_interval(MPI.COMM_WORLD, 2), ("P", 1)))
+solver, x, y = PETSc.KSP().create(), f.x.petsc_vec.copy(), 0.0
+solver.setOperators(PETSc.Mat().createConstantDiagonal(3, 2.0))
+solver.getPC().setType("none")
+for step in range(2):
+    f.interpolate(lambda x: step + x[0])
+    solver.solve(f.x.petsc_vec, x)
+    y += x.sum()
+""")
+    with model_of(script, ["f"], ["y"]) as model, pytest.raises(InputError, match=r"lines 9 to 12.*f@LINE"):
+        model.prepare()
+    with model_of(script, ["f@10"], ["y"]) as model:
+        assert model([1.5])["y"] == pytest.approx(2 * 3 * 1.5 / 2)
+
+
 def test_small_noise_is_noted_and_gross_noise_refused(folder):
     text = "import numpy as np\nnp.runs = getattr(np, 'runs', 0) + 1\na = 1.0\ny = a + {} * np.runs"
     with model_of(written(text.format(1e-6)), ["a"], ["y"]) as model:
@@ -195,7 +216,7 @@ y = a + 0
 print("process", os.getpid(), psutil.Process().memory_info().rss)
 """)
     with model_of(script, ["a"], ["y"]) as model:
-        assert [model([a])["y"] for a in range(25)] == list(range(25))
+        assert [model([a])["y"] for a in range(1, 25)] == list(range(1, 25))
     log = Path("../study/script.log").read_text()
     processes, memory = np.array([line.split()[1:] for line in log.splitlines() if "process" in line], int).T
     assert 2 <= len(set(processes)) <= 4

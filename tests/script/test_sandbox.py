@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 from contextlib import chdir
 from pathlib import Path
 
@@ -22,6 +23,7 @@ def scribble(place):
     (place / "old/b.txt").rename(place / "moved.txt")
     h5py.File(place / "old/c.h5", "w").close()
     shutil.rmtree(place / "old/deep")
+    subprocess.run(f"echo new > {place}/made/by-shell", shell=True, check=True)
     (place / "old/more/yet").mkdir(parents=True)
 
 
@@ -35,6 +37,7 @@ def test_no_write_reaches_the_user_or_the_next_run(tmp_path, contents, where):
     }.items():
         (user / name).parent.mkdir(parents=True, exist_ok=True)
         (user / name).write_text(text)
+    (user / where / "made").mkdir()
     before = contents(user)
     (tmp_path / "scratch").mkdir()
     sandbox = Sandbox(tmp_path / "scratch", [home])

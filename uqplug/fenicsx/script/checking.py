@@ -29,7 +29,7 @@ def check(script: Path, arguments: Sequence[str] = (), skip_asserts: bool = Fals
     ]
     sections = {
         "Can be varied, with --vary NAME=LAW": _table(
-            [_variable_row(*item, first) for item in first.variable.items()]
+            [_variable_row(name, entry, first) for name, entry in first.variable.items()]
         ),
         "Can be read, with --output NAME": _table(_readable_rows(second, unsteady)),
         "The run": [f"  {line}" for line in _remarks(second, unsteady, job.directory)],

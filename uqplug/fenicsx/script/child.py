@@ -17,7 +17,10 @@ from uqplug.errors import ModelError
 from uqplug.fenicsx.script.job import CrashError
 
 # With these, MPI in the child would take itself for a rank of the parent's job.
-_LAUNCHER_PREFIXES = ("PMI_", "PMIX_", "HYDRA_", "HYDI_", "OMPI_", "ORTE_", "PRTE_", "SLURM_", "PALS_")
+_LAUNCHER_PREFIXES = (
+    *("PMI_", "PMIX_", "HYDRA_", "HYDI_", "OMPI_", "ORTE_", "PRTE_", "PALS_"),
+    *("SLURM_STEP", "SLURM_SRUN", "SLURM_PMI", "SLURM_PROCID", "SLURM_NTASKS", "SLURM_NPROCS"),
+)
 _FROM_OUTSIDE = (signal.SIGINT, signal.SIGTERM, signal.SIGKILL, signal.SIGHUP)
 
 

@@ -20,6 +20,8 @@ from uqplug.fenicsx.script.names import Target
 from uqplug.fields import RandomField
 from uqplug.model import Shared
 
+_ALMOST_ZERO = 1e-100  # UFL drops a term with the factor 0.0, and refuses a form that has no term left
+
 
 class FieldInput:
     """A random field that outlives the meshes of single runs. Its modes are those of the first."""
@@ -115,6 +117,7 @@ class Injector:
     def _as_number(self, target: Target, old: Any) -> Any:
         new = self._sample[target]
         if values.is_number(old):
+            new = new or _ALMOST_ZERO
             return old.dtype.type(new) if isinstance(old, np.inexact) else new
         _check_scalar(target, old)
         array = values.numbers_of(old)

@@ -84,9 +84,9 @@ class Program:
                 self._hook_block(inner, targets, in_loop or isinstance(statement, ast.For | ast.While))
             bound, changed = source.assigned_names(statement), source.assigned_names(statement, ast.Load)
             for target in targets:
-                in_part = target.variable in changed and (target.steps or target.line)
-                if (target.variable in bound or in_part) and _is_meant(target, statement):
-                    hooked.append(self._hook(target, statement, rebind=target.variable in bound))
+                rebind = target.variable in bound or _is_at(statement, target.line)
+                if (rebind or (target.steps and target.variable in changed)) and _is_meant(target, statement):
+                    hooked.append(self._hook(target, statement, rebind))
             if not in_loop and not _is_text(statement):
                 hooked.append(_statement(f"{HOOKS}.passed({self._place(statement)!r})", statement))
         block[:] = hooked
@@ -100,11 +100,18 @@ class Program:
         return _statement(f"{name} = {call}" if rebind else call, statement)
 
     def _place(self, statement: ast.stmt) -> str:
+        if not source.opens_scope(statement) and any(source.blocks(statement)):
+            return f"lines {statement.lineno} to {statement.end_lineno}{self._file}"
         return f"line {statement.lineno}{self._file}"
 
 
 def _statement(text: str, beside: ast.stmt) -> ast.stmt:
     return ast.increment_lineno(ast.parse(text).body[0], beside.lineno - 1)
+
+
+def _is_at(statement: ast.stmt, line: int | None) -> bool:
+    is_simple = not any(source.blocks(statement))
+    return is_simple and line is not None and statement.lineno <= line <= (statement.end_lineno or 0)
 
 
 def _is_meant(target: Target, statement: ast.stmt) -> bool:

@@ -82,7 +82,7 @@ class Cleaner:
 
     def lacks_communicators(self) -> bool:
         """MPI cannot say how many are left, so take some and give them back."""
-        taken = []
+        taken: list[Any] = []
         with suppress(MPI.Exception):
             while len(taken) < _RESERVE:
                 taken.append(MPI.COMM_SELF.Dup())

@@ -57,6 +57,7 @@ class ScriptModel(Model):
         self.comm = comm if comm is not None and comm.size > 1 else None
         self._sources = Sources(Path(script).resolve())
         self._laws = _resolve_laws(self._sources, vary)
+        self._fields = {target: law for target, law in self._laws.items() if isinstance(law, RandomField)}
         named = outputs if isinstance(outputs, Mapping) else {text.strip(): text for text in outputs}
         self._outputs = {name: self._sources.resolve(text) for name, text in named.items()}
         study = Path(folder or tempfile.mkdtemp(prefix="uqplug-")).resolve()
@@ -84,12 +85,11 @@ class ScriptModel(Model):
 
     def prepare(self, shared: Shared | None = None) -> Shared:
         """The first call verifies the script, which also compiles its forms and finds the fields' modes."""
-        fields = [target for target, law in self._laws.items() if not isinstance(law, Law)]
-        if shared and all(f"modes of {target.label}" in shared for target in fields):
+        if shared and all(f"modes of {target.label}" in shared for target in self._fields):
             self._shared = shared
         elif self._shared is None:
             notes = verify(self._run_at_scores, [target.label for target in self._laws])
-            found = {}
+            found: dict[str, Any] = {}
             for label, (arrays, modes, note) in self._ask("fields").items():
                 found |= {f"{label}:{key}": array for key, array in arrays.items()}
                 found[f"modes of {label}"] = np.array(modes)
@@ -101,18 +101,11 @@ class ScriptModel(Model):
         return self._ask("spaces")
 
     def fingerprint(self) -> Mapping[str, str]:
-        fields = {f"law of {t.label}": repr(law) for t, law in self._laws.items() if not isinstance(law, Law)}
-        return (
-            self._sources.digests()
-            | fields
-            | {
-                "script's arguments": shlex.join(self._job.arguments),
-                "varied lines": str([target.line for target in self._laws]),
-                "list of outputs": str(
-                    sorted((name, target.label) for name, target in self._outputs.items())
-                ),
-            }
-        )
+        digests = self._sources.digests()
+        digests["script's arguments"] = shlex.join(self._job.arguments)
+        digests["list of outputs"] = str(sorted((name, t.label) for name, t in self._outputs.items()))
+        digests["varied lines"] = str([target.line for target in self._laws])
+        return digests | {f"law of {target.label}": repr(field) for target, field in self._fields.items()}
 
     def notes(self) -> list[str]:
         return json.loads(self._prepared()["notes"].tobytes())
@@ -121,6 +114,9 @@ class ScriptModel(Model):
         if self._sampler is not None:
             self._sampler.close()
         self._sampler, self._runs = None, 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_sampler": None, "_runs": 0}  # a copy starts a process of its own
 
     def _prepared(self) -> Shared:
         return self._shared or self.prepare()
@@ -136,8 +132,9 @@ class ScriptModel(Model):
         }
         try:
             outcome = self._run(sample)
-            if not all(np.isfinite(result).all() for result in outcome.results.values()):
-                raise SolveError("An output is not finite.")
+            for name, result in outcome.results.items():
+                if not np.isfinite(result).all():
+                    raise SolveError(f"The output {name} is not finite.")
         except (ModelError, SolveError) as error:
             hint = _TYPE_HINT * ("TypeError" in str(error))
             error.args = (f"The run with {_describe(sample)} failed. {error}{hint}",)
@@ -182,7 +179,7 @@ class ScriptModel(Model):
             raise
 
     def _start(self) -> Any:
-        fields = {t: (law, self._eigenpairs(t)) for t, law in self._laws.items() if not isinstance(law, Law)}
+        fields = {t: (law, self._eigenpairs(t)) for t, law in self._fields.items()}
         arguments = (self._job, self._sources, list(self._laws), self._outputs, fields)
         self._job.log.parent.mkdir(parents=True, exist_ok=True)
         if self.comm is None:
@@ -208,7 +205,7 @@ def isolate(comm: Any) -> None:
 
     if PETSc.COMM_WORLD.size != comm.size:
         raise ModelError(
-            "PETSc has started on all ranks already. Import DOLFINx only after the script has run."
+            "PETSc has already started on all ranks. Call isolate(group) before importing DOLFINx."
         )
 
 

@@ -39,7 +39,7 @@ def parse_name(text: str) -> tuple[str, tuple[Step, ...], int | None]:
     try:
         node = ast.parse(text.strip(), mode="eval").body  # this folds look-alike letters, as in the script
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.MatMult):
-            node, line = node.left, int(ast.unparse(node.right))
+            line, node = int(ast.unparse(node.right)), node.left
         while not isinstance(node, ast.Name):
             node, step = _last_step(node)
             steps.insert(0, step)

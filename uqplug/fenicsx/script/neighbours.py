@@ -17,7 +17,7 @@ class Finder:
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path)
-        if spec is None or spec.origin not in self._code:
+        if spec is None or spec.origin is None or spec.origin not in self._code:
             return None
         code, loader = self._code[spec.origin], SourceFileLoader(name, spec.origin)
         loader.get_code = lambda fullname: code  # type: ignore[method-assign]

@@ -35,7 +35,7 @@ class Sources:
     @cached_property
     def variables(self) -> list[Target]:
         """Every variable that is assigned anywhere, labelled with its function, class or module."""
-        found = {}
+        found: dict[Target, None] = {}
         for module, tree in self.trees.items():
             for scope in scopes(tree):
                 title = getattr(scope, "name", "")

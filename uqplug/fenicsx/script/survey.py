@@ -94,7 +94,7 @@ class Survey:
         )
 
 
-def _parts(label: str, value: Any) -> list[tuple[str, Any]]:
+def _parts(label: str, value: Any, depth: int = 3) -> list[tuple[str, Any]]:
     """A value itself, or the entries of one that holds parameters."""
     if isinstance(value, dict):
         steps = [Step("item", key) for key in value]
@@ -104,7 +104,11 @@ def _parts(label: str, value: Any) -> list[tuple[str, Any]]:
         steps = [Step("item", index) for index in range(value.ufl_shape[0])]
     else:
         return [(label, value)]
-    return [(f"{label}{step}", values.follow(value, (step,))) for step in steps if len(steps) <= _PARTS]
+    if len(steps) > _PARTS or not depth:
+        return []
+    return [
+        part for step in steps for part in _parts(f"{label}{step}", values.follow(value, (step,)), depth - 1)
+    ]
 
 
 def _is_whole(value: Any) -> bool:

@@ -88,9 +88,10 @@ def _distance(name: str, first: Any, second: Any) -> float:
 
 def _no_effect(name: str, outcome: Outcome) -> str:
     if place := outcome.overwritten.get(name):
+        line = "LINE" if place.startswith("lines") else place.split()[1]
         return (
             f"Varying {name} has no effect, because the script overwrites it in {place}. To set it after "
-            f"that line, write {name}@{place.split()[1]}. Or vary what that line computes it from."
+            f"the line that does so, write {name}@{line}. Or vary what that line computes it from."
         )
     return (
         f"Varying {name} has no effect: it moves no output ({', '.join(outcome.results)}). Check that the "

@@ -3,6 +3,7 @@
 import functools
 import glob
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -39,6 +40,8 @@ def install(sources: Sources, patches: Patches) -> None:
             owner = getattr(import_module(module), kind, None) if kind else import_module(module)
             if owner:  # VTXWriter needs a build with ADIOS2
                 patches.set(owner, name, _claiming(getattr(owner, name), only_writes))
+    for name in ("createASCII", "createBinary", "createHDF5", "createVTK"):
+        patches.wrap(import_module("petsc4py.PETSc").Viewer, name, _open_viewer)
 
 
 @contextmanager
@@ -65,6 +68,11 @@ def _claiming(function: Callable[..., Any], only_writes: bool) -> Callable[..., 
     return wrapper
 
 
+def _open_viewer(original: Callable[..., Any], viewer: Any, name: str, *args: Any, **keywords: Any) -> Any:
+    _claim(name, content=True)
+    return original(viewer, name, *args, **keywords)
+
+
 @functools.cache
 def _add_audit_hook() -> None:
     sys.addaudithook(_audit)
@@ -77,9 +85,17 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
         _claim(arguments[0], content=not arguments[2] & os.O_TRUNC)
     elif event == "shutil.rmtree":
         _claim(arguments[0], content=False, tree=True)
+    elif event in ("os.system", "subprocess.Popen"):  # any word of a command may be a file that it writes
+        for word in _words(arguments[0] if event == "os.system" else arguments[1]):
+            _claim(word, content=True)
     elif event in _EVENTS:
         for place in _EVENTS[event]:
             _claim(arguments[place], content=event != "os.remove")
+
+
+def _words(command: Any) -> list[str]:
+    text = " ".join(map(os.fsdecode, command if isinstance(command, list | tuple) else [command]))
+    return [word for word in re.split(r"[\s<>=;\"']+", text) if os.path.isdir(os.path.dirname(word) or ".")]
 
 
 def _claim(path: Any, *, content: bool, tree: bool = False) -> None:
