@@ -109,6 +109,15 @@ def test_every_coding_gives_the_statistics_of_its_own_predictions(kind, scale, w
     assert_allclose(mc.exceedance(threshold), np.mean(values > threshold, axis=0), atol=2 / mc.n)
 
 
+def test_logarithms_that_span_hundreds_do_not_overflow():
+    places = np.array([0.0, 1.5, 2.5])  # of a narrow pulse exp(-60 (x - place)^2) whose centre x is uncertain
+    coding = Coding(
+        LOGARITHM, -60 * places**2, np.array([120 * places, [-60.0] * 3]), np.zeros(3), np.ones(3)
+    )
+    mc = monte_carlo(black_box(lambda x: np.hstack([x, x**2]), [NORMAL], 3, coding), n=2**16, rng=0)
+    assert_allclose(mc.mean, np.exp(-60 * places**2 / 121) / 11, rtol=0.02)
+
+
 def test_results_come_by_name_and_in_the_outputs_shape():
     def model(x):
         return {"matrix": np.outer([1, 2], [1, 2, 3]) * x[0], "wave": x[0] + 2j * x[1]}

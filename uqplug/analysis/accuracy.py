@@ -16,7 +16,7 @@ ROUGH_ERROR = 0.1
 _ROUND_OFF = 1e-13  # of a deviation, against the value's own size
 _UNPREDICTED = 0.5  # error over deviation
 _NEIGHBOURS = 8
-_SHIFT = 1.5  # RMS residuals: how far the surrogate's error may move a quantile or a threshold
+_SHIFT = 2.0  # RMS residuals: how far the surrogate's error may move a quantile or a threshold
 
 
 def student(degrees: float) -> float:

@@ -1,6 +1,7 @@
 """`monte_carlo`: the statistics of a surrogate's outputs, or of a model's."""
 
 from concurrent.futures import Executor
+from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
@@ -10,13 +11,14 @@ from uqplug.analysis.accuracy import Accuracy, notes_of
 from uqplug.analysis.derived import Function, derive
 from uqplug.analysis.direct import DirectPlan
 from uqplug.analysis.display import one_or_all
-from uqplug.analysis.readout import feature_count, features
+from uqplug.analysis.readout import feature_count, features, within_single_precision
 from uqplug.analysis.request import Request
 from uqplug.analysis.sampling import Design, block_rows, in_order, sample_count
 from uqplug.analysis.statistics import Statistics
 from uqplug.analysis.tally import Subject, Sums, Tally
 from uqplug.arrays import Seed
 from uqplug.errors import InputError
+from uqplug.inputs import Inputs
 from uqplug.output import Output
 from uqplug.solves import Team, execute, share_cores
 from uqplug.surrogate import Surrogate
@@ -24,6 +26,7 @@ from uqplug.surrogate import Surrogate
 DEFAULT_SAMPLES = 1_000_000
 _REPLICATES = 32  # also the most ranks that a million samples keep busy
 _DIRECT_REPLICATES = 16
+_TRIAL = 256
 _PILOT, _LARGEST_PILOT = 2**11, 2**15
 _PILOT_VALUES = 2**24
 _PILOT_TAIL = 8  # samples beyond the outermost quantile
@@ -57,32 +60,26 @@ def monte_carlo(
     if n is None and np.isscalar(inputs):  # monte_carlo(s, 1000)
         inputs, n = None, cast(int, inputs)
     request = Request(quantiles, thresholds)
+    if n is None and callable(model) and not isinstance(model, Surrogate):
+        raise InputError("Every sample of a model is a solve. Give their number, n, or pass a surrogate.")
+    count = sample_count(DEFAULT_SAMPLES if n is None else n)
     if not isinstance(model, Surrogate):
-        if n is None and callable(model):
-            raise InputError("Every sample of a model is a solve. Give their number, n, or pass a surrogate.")
-        count = sample_count(DEFAULT_SAMPLES if n is None else n)
-        results = execute(
-            model,
-            inputs,
-            lambda inputs, seed: DirectPlan(
-                Design(inputs, count, seed, _DIRECT_REPLICATES), request, function, vectorized
-            ),
-            rng=rng,
-            comm=comm,
-            executor=executor,
-            progress=progress,
-            stream=True,
-        )
-        return one_or_all(results)
+
+        def plan(inputs: Inputs, seed: int) -> DirectPlan:
+            return DirectPlan(Design(inputs, count, seed, _DIRECT_REPLICATES), request, function, vectorized)
+
+        options: dict[str, Any] = {"rng": rng, "comm": comm, "executor": executor, "progress": progress}
+        return one_or_all(execute(model, inputs, plan, stream=True, **options))
     if inputs is not None:
         raise InputError("A surrogate is sampled from the inputs it was fitted for. Leave out `inputs`.")
     team = Team(comm)
-    design = Design(
-        model.inputs, sample_count(DEFAULT_SAMPLES if n is None else n), team.seed(rng), _REPLICATES
-    )
+    design = Design(model.inputs, count, team.seed(rng), _REPLICATES)
     with share_cores(comm):
         with team.together():
             surrogate = model if function is None else derive(model, function, vectorized)
+            trial = next(design.pilot(_TRIAL, _TRIAL))
+            outputs = {name: within_single_precision(each, trial) for name, each in surrogate.outputs.items()}
+            surrogate = replace(surrogate, outputs=outputs)
             tallies = _tallies(surrogate, design, request)
         return one_or_all(_sample(surrogate, design, tallies, team))
 

@@ -4,14 +4,14 @@ Such changes keep their digits in single precision, whatever the output's scale 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from uqplug.arrays import Bools, Floats, blocks
-from uqplug.coding import SCALE_AND_SHAPE, Coding
+from uqplug.coding import PLAIN, SCALE_AND_SHAPE, Coding
 from uqplug.output import Output
 
 Singles = NDArray[np.float32]
@@ -19,6 +19,7 @@ Singles = NDArray[np.float32]
 _TILE = 2**16  # values: a tile and its exponential stay in the second-level cache
 _TILE_SAMPLES = 1024
 _FAR = 1e30
+_WIDEST_LOGARITHM = 4  # its deviation: exp overflows at 88
 
 
 def features(output: Output, points: Floats) -> Floats:
@@ -34,6 +35,21 @@ def features(output: Output, points: Floats) -> Floats:
     if coding.kind == SCALE_AND_SHAPE:
         return np.exp(latent[:, :1]) * np.column_stack([latent[:, 1:], np.ones(len(latent))])
     return latent
+
+
+def within_single_precision(output: Output, points: Floats) -> Output:
+    """The output, with its values as its features if their logarithms span too much at these points.
+
+    They do ahead of a moving front, say, where values range from 1e-200 to 1.
+    """
+    coding = output.coding
+    if coding.basis is None or coding.signs is None:
+        return output
+    covariance = np.atleast_2d(np.cov(features(output, points), rowvar=False))
+    variances = np.einsum("km,km->m", covariance @ coding.basis, coding.basis)
+    if np.all(variances[coding.signs != 0] < _WIDEST_LOGARITHM**2):
+        return output
+    return replace(output, predictor=output, coding=Coding(PLAIN, np.zeros(output.size)))
 
 
 def feature_count(output: Output) -> int:

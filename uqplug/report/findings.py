@@ -23,6 +23,7 @@ _SERIOUS_FAILURES = 0.05  # of the inputs' probability
 _ARRAY_VALUES = 5 * 10**9  # samples times values
 _FULL_OUTPUTS = 10  # more outputs get fewer samples, and fewer rows for their Sobol indices
 _PEAK_VALUES = 3 * 10**8
+_PEAK_COST = 5  # a sample of the largest value needs the whole field, in double precision
 _FEWEST_SAMPLES = 2000
 
 
@@ -81,9 +82,8 @@ class Findings:
             statistics = number_statistics = monte_carlo(single, n=n, **options)
             if output.size > 1:
                 number = derive(single, partial(_peak, output), vectorized=True)
-                number_statistics = monte_carlo(
-                    number, n=min(n, _round_count(_PEAK_VALUES / values)), **options
-                )
+                fewer = _round_count(max(n / _PEAK_COST, _PEAK_VALUES / values))
+                number_statistics = monte_carlo(number, n=min(n, fewer), **options)
             indices = sobol(single, n=rows, rng=seed, comm=comm)
             outputs[name] = Finding(single, statistics, indices, number, number_statistics)
         return cls(surrogate, outputs)
