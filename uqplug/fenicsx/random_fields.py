@@ -87,7 +87,7 @@ class FunctionField:
             turn = modes.turn_towards(self.expansion)
         with Team(mesh.comm).together():
             realize = self.field.at(modes, self._points)
-        return lambda xi: realize(turn @ xi)
+        return lambda xi: realize(turn @ np.asarray(xi))
 
     def _check_count(self, count: int) -> None:
         dofs = self.function.function_space.dofmap.index_map.size_global
