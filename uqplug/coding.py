@@ -72,10 +72,9 @@ class Coding:
 
 def possible_kinds(samples: Samples) -> list[str]:
     """The codings worth trying, simplest first."""
-    energy = samples.weights * (samples.highest - samples.lowest) ** 2
     # Beside a field's change of sign lie values that have kept theirs only so far.
     share = 0.5 if samples.size <= _UNCOMPRESSED else 0.999
-    one_signed = energy @ abs(samples.signs) > share * energy.sum()
+    one_signed = samples.energies @ abs(samples.signs) > share
     return [PLAIN] + [LOGARITHM] * bool(one_signed) + [SCALE_AND_SHAPE] * bool(samples.varying.sum() > 1)
 
 

@@ -52,6 +52,13 @@ class Samples:
         return self.highest - self.lowest > _ROUND_OFF * np.maximum(abs(self.lowest), abs(self.highest))
 
     @property
+    def energies(self) -> Floats:
+        """Each value's share of the squared norm of the ranges."""
+        ranges = (self.highest - self.lowest) * self.varying
+        squares = self.weights * (ranges / (ranges.max() or 1)) ** 2
+        return squares / (squares.sum() or 1)
+
+    @property
     def signs(self) -> Floats:
         """1 or -1 for each value that varies and keeps that sign; else 0."""
         return self.varying * (1.0 * (self.lowest > 0) - (self.highest < 0))

@@ -234,3 +234,13 @@ def test_kinks_and_jumps_along_inputs_get_hats_and_exact_indices():
 def test_a_high_degree_does_not_soar_beyond_the_nodes():
     s = uqplug.fit(lambda x: np.tanh(2 * x[0]), [stats.norm()], budget=80, anchors=1, rng=0)
     assert np.abs(s([[-8.0], [-6.0], [6.0], [8.0]])).max() < 10
+
+
+def test_a_jump_that_no_scattered_point_is_near_does_not_pass_for_exact():
+    def step(x):
+        return float(x[0] > 0.437)
+
+    s = uqplug.fit(step, [UNIT], budget=36, anchors=1, rng=0)
+    x = np.linspace(0, 1, 1_000_001)
+    exact = np.sqrt(np.mean((s(x) - (x > 0.437)) ** 2) / (0.437 * 0.563))
+    assert exact / 3 < s.error < 3 * exact

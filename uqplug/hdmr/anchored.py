@@ -101,6 +101,11 @@ class Anchored:
             ].sum()
         return np.sqrt(mixed / self.count), np.sqrt(late / self.count)
 
+    def unresolved(self, surpluses: list[Floats]) -> float:
+        """The error that is known to be left at kinks and jumps."""
+        errors = [each.unresolved(own) for each, own in zip(self.refinements, surpluses, strict=True)]
+        return float(np.sqrt(np.mean(np.square(errors))))
+
     def with_hats(self) -> "Anchored":
         """A twin, on the same solves, that turns to hat functions in each input that has a kink."""
         inputs = self.refinements[0].inputs

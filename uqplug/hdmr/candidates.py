@@ -80,6 +80,7 @@ class ExpansionCandidate:
 
     kind: str
     error: float
+    floor: float  # the error that it is known to have, whatever the scattered points show
     rate: float  # the share of the error that was left, lately, each time that its terms doubled
     anchored: Anchored
     surpluses: list[Floats]  # each cell's, in units of the output's deviation
@@ -119,12 +120,15 @@ def expansion_candidates(
             now, half, quarter = (
                 evidence.error(sketch, kind, predicted[:, own]) for predicted in predictions
             )
-            rate = min(now / (half or 1), (now / (quarter or 1)) ** 0.5, 1)
             scales = sketch.scales(kind)
             scales /= np.linalg.norm(latent[evidence.training].std(axis=0) * scales) or 1.0
             surpluses = [each.coefficients[:, own] * scales for each in expansions]
+            rate = min(now / (half or 1), (now / (quarter or 1)) ** 0.5, 1)
+            floor = anchored.unresolved(surpluses)
             candidates[sketch.name].append(
-                ExpansionCandidate(kind, now, rate, anchored, surpluses, *anchored.parts(surpluses))
+                ExpansionCandidate(
+                    kind, max(now, floor), floor, rate, anchored, surpluses, *anchored.parts(surpluses)
+                )
             )
     return candidates
 
@@ -149,10 +153,10 @@ def build_output(solves: Solves, sketch: Sketch, choice: Candidate, evidence: Ev
     coding, latent = encode(
         sketch.full, evidence.rows, choice.kind, min(choice.error, 0.3) / _COMPRESSION_MARGIN
     )
-    scattered, calibration = evidence.scattered, 1.0
+    scattered, calibration, floor = evidence.scattered, 1.0, 0.0
     predictor: Predictor
     if isinstance(choice, ExpansionCandidate):
-        anchored = choice.anchored
+        anchored, floor = choice.anchored, choice.floor
         predictor = anchored.predictor(anchored.interpolate(latent, choice.kind != PLAIN))
         predicted = predictor(evidence.points[scattered])
         words = (
@@ -170,6 +174,6 @@ def build_output(solves: Solves, sketch: Sketch, choice: Candidate, evidence: Ev
     held_out = assess(
         sketch.full, evidence.rows[scattered], evidence.points[scattered], evidence.weights, coding, predicted
     )
-    held_out = replace(held_out, error=calibration * held_out.error)
+    held_out = replace(held_out, error=max(calibration * held_out.error, floor))
     shape = solves.layout.shapes[sketch.name]
     return Output(sketch.name, shape, predictor, coding, words, space_of(solves, sketch.name), held_out)

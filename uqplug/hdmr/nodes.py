@@ -1,6 +1,7 @@
 """Nested nodes for one input, from the anchor on: Leja points for polynomials, or bisection for kinks."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
 from uqplug.arrays import Floats
@@ -89,20 +90,34 @@ class Nodes:
         if not self.kinked:
             self.kinked = True
             self.norms = [1.0, *map(self._hat_norm, range(1, len(self.values)))]
+        ends, least, most = self._gap_errors(along_cut)
+        misses = (0.9 * least + 0.1 * most).astype(np.float32)  # rounded, for stable ties
+        gaps = zip(ends[:-1], ends[1:], misses, strict=True)
+        self._misses = {(low, high): float(miss) for low, high, miss in gaps if high - low > _NARROWEST}
+
+    def unresolved(self, along_cut: Floats) -> float:
+        """The RMS error that hats leave between the nodes. Scattered points miss a narrow gap's."""
+        return float(np.linalg.norm(self._gap_errors(along_cut)[1][1:-1]))
+
+    def _gap_errors(self, along_cut: Floats) -> tuple[Floats, Floats, Floats]:
+        """The ends of all gaps, and each one's error by its straighter end and by its more bent one.
+
+        A kink inside a gap bends the line at both of its ends. One beside it, only at one.
+        """
         order = np.argsort(self.coordinates)
         t = np.array(self.coordinates)[order]
-        bends = np.linalg.norm(
-            np.diff(np.diff(along_cut[order], axis=0) / np.diff(t)[:, None], axis=0), axis=1
-        )
-        # A kink inside a gap bends the line at both of its ends. Beside it, only at one.
-        bends = np.r_[bends[0], bends[0], bends, bends[-1], bends[-1]]
-        inside = 0.9 * np.minimum(bends[:-1], bends[1:]) + 0.1 * np.maximum(bends[:-1], bends[1:])
+        slopes = np.diff(along_cut[order], axis=0) / np.diff(t)[:, None]
+        bends = np.pad(np.linalg.norm(np.diff(slopes, axis=0), axis=1), 2, mode="edge")
         ends = np.r_[self.span[0], t, self.span[1]]
-        widths = np.diff(ends)
-        masses = np.diff(np.interp(ends, self._grid, np.cumsum(self._masses)))
-        misses = inside * widths / 4 * np.sqrt(masses / 3)
-        gaps = zip(ends[:-1], ends[1:], misses.astype(np.float32), strict=True)  # rounded, for stable ties
-        self._misses = {(low, high): float(miss) for low, high, miss in gaps if high - low > _NARROWEST}
+        per_bend = np.diff(ends) / 4 * np.sqrt(abs(np.diff(self._probability(ends))) / 3)
+        return (
+            ends,
+            per_bend * np.minimum(bends[:-1], bends[1:]),
+            per_bend * np.maximum(bends[:-1], bends[1:]),
+        )
+
+    def _probability(self, t: ArrayLike) -> Floats:
+        return np.interp(t, self._grid, np.cumsum(self._masses))
 
     def _add_leja_point(self) -> None:
         self._polynomial *= self._grid - self.coordinates[-1]
@@ -126,11 +141,7 @@ class Nodes:
         node, earlier = self.coordinates[k], np.array(self.coordinates[:k])
         below, above = earlier[earlier < node], earlier[earlier > node]
         if len(below) and len(above):
-            return float(
-                np.sqrt(
-                    np.ptp(np.interp([below.max(), above.min()], self._grid, np.cumsum(self._masses))) / 3
-                )
-            )
+            return float(np.sqrt(np.ptp(self._probability([below.max(), above.min()])) / 3))
         foot = below.max() if len(below) else above.min()
         line = (self._grid - foot) / (node - foot)
         return float(np.sqrt(self._masses @ (line if k == 1 else np.maximum(line, 0)) ** 2))

@@ -1,5 +1,6 @@
 """One anchor's expansion as it grows: its nodes, its terms and their solves."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -126,6 +127,12 @@ class Refinement:
             and np.linalg.norm(surpluses[self._cut(i)[-3:]]) > 1e-5
             and line.hats_do_as_well(self._along_cut(i, surpluses))
         ]
+
+    def unresolved(self, surpluses: Floats) -> float:
+        """The error that is known to be left along the cuts of the inputs that have hats."""
+        return math.hypot(
+            *(self.nodes[i].unresolved(self._along_cut(i, surpluses)) for i in self.terms.kinked)
+        )
 
     def _cut(self, i: int) -> list[int]:
         """The terms in input i alone, by degree, from the constant."""

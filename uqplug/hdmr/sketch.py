@@ -59,8 +59,7 @@ def _choose_columns(samples: Samples) -> tuple[Ints, Floats]:
     if samples.size <= _COLUMNS:
         return np.arange(samples.size), samples.weights
     extent = samples.weights * (samples.varying if samples.varying.any() else 1)
-    energy = extent * (samples.highest - samples.lowest) ** 2
-    chance = 0.3 * extent / extent.sum() + 0.7 * energy / (energy.sum() or 1)
+    chance = 0.3 * extent / extent.sum() + 0.7 * samples.energies
     chance /= chance.sum()
     # One draw in each of as many equal strata, placed by the golden ratio so as not to follow a mesh line.
     strata = np.arange(_COLUMNS)
