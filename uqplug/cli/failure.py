@@ -43,7 +43,7 @@ def report(error: Exception, with_traceback: bool) -> int:
 def _message(error: Exception) -> str:
     notes = [note.strip() for note in getattr(error, "__notes__", ()) if not note.startswith("Traceback")]
     if isinstance(error, UQPlugError):
-        return " ".join([str(error).replace('on_failure="continue"', "--keep-going"), *notes])
+        return " ".join([str(error), *notes])
     if hasattr(error, "format_message"):  # a mistake in the options
         command = getattr(getattr(error, "ctx", None), "command_path", "uqplug")
         unknown = command.endswith(("run", "check")) and type(error).__name__ == "NoSuchOption"

@@ -58,7 +58,7 @@ def run_study(
     with share_cores(comm):
         with team.together(_PATIENCE):
             model = request.build(group, out, team.rank)
-        surrogate = uqplug.fit(model, **plan, rng=seed, comm=comm, store=out)
+        surrogate = uqplug.fit(model, **plan, rng=seed, comm=comm, store=out, progress=True)
         with team.together():
             if team.rank == 0:
                 surrogate.save(out / "surrogate.h5")
