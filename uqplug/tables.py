@@ -110,7 +110,7 @@ def read_table(
     keys = set(map(_key, expected))
     try:
         if path.suffix.lower() in (".xlsx", ".xlsm"):
-            return _arrange(path.name, _workbook_rows(path, sheet, keys), keys, decimal, None)
+            return _arrange(path.name, _workbook_rows(path, sheet, keys, decimal), keys, ".", None)
         text = path.read_text(encoding=encoding).removeprefix("\ufeff")
         separator = max("\t;|, ", key=lambda candidate: _fitness(text, candidate))
         return _arrange(path.name, list(_text_rows(text, separator)), keys, decimal, separator)
@@ -153,7 +153,7 @@ def _fitness(text: str, separator: str) -> tuple[int, bool]:
     return digits, len(split) == len(rows) or not all(is_number(cell) for cells in split for cell in cells)
 
 
-def _workbook_rows(path: Path, sheet: str | None, keys: set[str]) -> list[Row]:
+def _workbook_rows(path: Path, sheet: str | None, keys: set[str], decimal: str | None) -> list[Row]:
     from zipfile import BadZipFile
 
     from openpyxl import load_workbook
@@ -163,7 +163,10 @@ def _workbook_rows(path: Path, sheet: str | None, keys: set[str]) -> list[Row]:
         with path.open("rb") as file:
             for page in load_workbook(file, read_only=True, data_only=True).worksheets:
                 page.reset_dimensions()  # some programs write wrong ones
-                rows = enumerate(([*map(_cell_text, row)] for row in page.iter_rows(values_only=True)), 1)
+                rows = enumerate(
+                    ([_cell_text(cell, decimal) for cell in row] for row in page.iter_rows(values_only=True)),
+                    1,
+                )
                 sheets[page.title] = [(line, cells) for line, cells in rows if any(cells)]
     except (BadZipFile, KeyError, SyntaxError, ValueError) as error:
         raise InputError(f"{path} is not an .xlsx workbook ({error}). Save it again, or as CSV.") from None
@@ -180,11 +183,13 @@ def _workbook_rows(path: Path, sheet: str | None, keys: set[str]) -> list[Row]:
     return sheets[(likely or filled)[0]] if filled else []
 
 
-def _cell_text(value: object) -> str:
-    """A workbook's cell. Its numbers get an exponent, which leaves no doubt about their decimal mark."""
-    if isinstance(value, float) and not value.is_integer():
-        return f"{value:.16e}"
-    return "" if value is None else str(value).strip()
+def _cell_text(value: object, decimal: str | None) -> str:
+    """A workbook's cell, with a decimal point in any number, though it was typed as text with a comma."""
+    text = "" if value is None else str(value).strip()
+    if isinstance(value, str) and is_number(text) and not text.isdecimal():
+        value = value_of(text, decimal or decimal_mark([text]) or (None if "," in text else "."))
+        return repr(value) if np.isfinite(value) else f"{text}, stored as text"
+    return text
 
 
 def _arrange(

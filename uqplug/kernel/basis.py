@@ -14,6 +14,7 @@ from uqplug.records import stored
 
 MOST_FACTORS = 6
 REACH = 0.25  # how far beyond its law's range a polynomial of low degree goes on, as a share of that range
+UNLIKELY = 1e-9  # the weight of a value so far in a law's tail that the polynomials ignore it
 _TAME_DEGREE = 6
 _COMPLETE_LEVELS = 16  # an input with no more values than this gets a polynomial for each
 
@@ -36,7 +37,7 @@ class Basis:
         shifts, norms = np.zeros((highest, p)), np.full((highest, p), np.inf)
         degrees, ends = np.zeros(p, dtype=np.int64), np.zeros((2, p))
         for i, (values, weights) in enumerate(measures):
-            likely = weights > 1e-9
+            likely = weights > UNLIKELY
             values, weights = values[likely], weights[likely] / weights[likely].sum()
             levels = len(np.unique(values))
             degrees[i] = min(highest, levels - 1, max(_COMPLETE_LEVELS - 1, 4 * np.sqrt(levels) - 10))
@@ -98,7 +99,7 @@ def products(table: Floats, terms: Ints) -> Floats:
     """The terms at the points of a table, (terms, points). They must come in order of rising length."""
     values = table[terms[:, 0]]
     for codes in terms.T[1:]:
-        first = len(codes) - np.count_nonzero(codes)
+        first = len(codes) - int(np.count_nonzero(codes))
         for rows in blocks(len(codes) - first, 30_000 // table.shape[1]):
             values[first:][rows] *= table[codes[first:][rows]]
     return values
@@ -134,7 +135,7 @@ class PolynomialSum:
 
     def __call__(self, z: Floats) -> Floats:
         result = np.empty((len(z), self.weights.shape[1]))
-        highest = self.terms.max(initial=0) // len(self.basis)
+        highest = int(self.terms.max(initial=0)) // len(self.basis)
         for rows in blocks(len(z), 2048):
             table = self.basis.table(z[rows], highest)
             result[rows] = sum(

@@ -81,7 +81,7 @@ def _main_effect(smoother: KernelSmoother, bins: Bins, y: Floats) -> Effect:
     weights = min(_candidates(smoother, bins, max(6 / n, 0.01), 16), key=left_out_error)
     means = weights @ sums
     fitted = means[bins.index]
-    used = 2 * counts @ weights.diagonal() - counts @ weights**2 @ counts  # degrees of freedom
+    used = float(2 * counts @ weights.diagonal() - counts @ weights**2 @ counts)  # degrees of freedom
     index = 1 - misfits(weights).sum() / max(n - used, 1) * (n - 1) / n
     margin = _margin(np.sum(fitted * (2 * y - fitted) - index * y**2, axis=1), (1 - index) ** 2 * (used - 1))
     return Effect(
@@ -111,7 +111,7 @@ def _pair_effect(
         )  # without each row's own
         size = a.counts @ np.sum(means**2, axis=0) @ b.counts / n**2
         noise = (a.counts @ left**2) @ squares @ (b.counts @ right**2) / n**2
-        trials.append((2 * agreement - size, noise, means))
+        trials.append((float(2 * agreement - size), float(noise), means))
     gain, noise, means = max(trials, key=lambda trial: trial[0])
     means = np.moveaxis(means, 0, -1)
     fitted, index = means[a.index, b.index], gain + noise

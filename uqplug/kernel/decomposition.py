@@ -76,7 +76,7 @@ class _Runs:
         rows = _distinct(self.x, np.column_stack([self.x, scores[:, :3]]))
         x, scores = self.x[rows], scores[rows]
         if method is None or self.dependence:
-            fit = fit_jointly(self.marginals, standardized(self.marginals, x), scores)
+            fit = fit_jointly(self.marginals, standardized(self.marginals, x), scores, modes.offset)
             result = _with_predictions(result, fit, scores)
         if self.dependence:
             smoother = method or KernelSmoother(order=4)
@@ -101,7 +101,11 @@ class _Runs:
                 "input; if it is not noise, total indices may be higher by up to that share."
             )
         squares = np.sort(np.sum(scores**2, axis=1))
-        if len(squares) >= 100 and (top := squares[-3:].sum() / squares.sum()) > 0.4:
+        if (
+            len(squares) >= 100
+            and (result.unexplained or 1) > 1e-4
+            and (top := squares[-3:].sum() / squares.sum()) > 0.4
+        ):
             yield (
                 f"The output has heavy tails: 3 rows hold {top:.0%} of the sample's variance. The indices "
                 "depend on extremes that are barely sampled; those of its logarithm would be steadier."

@@ -16,7 +16,7 @@ _DEGREE = 3
 def find_dependence(x: Floats, names: Sequence[str]) -> str | None:
     """A phrase that says which inputs depend on each other, or None if nothing shows that any do."""
     varying = np.flatnonzero(np.ptp(x, axis=0))
-    x, names = x[:, varying], [names[i] for i in varying]
+    x, names = x[:, varying], [names[i] for i in varying.tolist()]
     n, p = x.shape
     if p < 2:
         return None

@@ -1,6 +1,7 @@
 """Indices with their intervals, whichever method found them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -26,5 +27,5 @@ class Estimates:
     def zeros(cls, *shape: int) -> "Estimates":
         return cls(np.zeros(shape), np.zeros(shape), np.zeros(shape))
 
-    def __getitem__(self, index: object) -> "Estimates":
-        return Estimates(*(each[index] for each in (self.values, self.low, self.high)))  # type: ignore[index]
+    def __getitem__(self, index: Any) -> "Estimates":
+        return Estimates(*(each[index] for each in (self.values, self.low, self.high)))

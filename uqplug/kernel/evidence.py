@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.linalg import block_diag, cho_solve
 from scipy.linalg.lapack import dpotrf, dpotri
 
@@ -180,7 +181,7 @@ class Evidence:
     def _responses(self) -> tuple[Floats, Floats, Floats]:
         """For the derivative D of the matrix K by each parameter: tr(K^-1 D), D weights, K^-1 D weights."""
         noise = 2 * self.prior.nugget
-        traces = [[noise * np.trace(self.inverse)]]
+        traces: list[ArrayLike] = [[noise * np.trace(self.inverse)]]
         pushes = [noise * self.weights[..., None]]
         for term in self.prior.terms:
             matrix = term(self.z, self.z)

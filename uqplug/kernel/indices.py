@@ -6,6 +6,7 @@ parts: the rows' residuals, the laws where they come from the data, and variance
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -20,6 +21,7 @@ from uqplug.kernel.posterior import Posterior
 from uqplug.kernel.spectrum import incidence
 
 _MOST_ROWS = 10_000  # for the variance of the rows' influence
+_QUADRATURE_ERROR = 1e-6  # the laws' farthest tails are left out of the basis
 _UNRESOLVED_MARGIN = 3.0  # on the prior's guess at the variance that the fit left out
 
 
@@ -53,13 +55,14 @@ def joint_indices(fit: JointFit, marginals: Sequence[Marginal], lost: float) -> 
     shift, law_margin = _law_errors(posterior, slopes, marginals)
     squares = np.sum(loo**2, axis=1)
     margin = np.hypot(_student(squares.sum(), squares @ squares) * np.sqrt(spread), law_margin)
+    margin += 2 * fit.tail_error * np.sqrt(np.abs(values * (1 - values)))
     doubt = selection.of(terms).T @ posterior.variances[1:]
     unresolved = _UNRESOLVED_MARGIN * (doubt + selection.of(search.left_out).T @ search.left_variances)
     unresolved = np.minimum(unresolved * search.optimism**2, residual) / variance
     # A recognised law may be the wrong one, so the interval is centred on the sample's own.
     low, high = _around(values + shift, margin)
     low, high = low - doubt / variance, high + unresolved
-    estimates = Estimates.within(values, low - 1e-9, high + 1e-9)
+    estimates = Estimates.within(values, low - _QUADRATURE_ERROR, high + _QUADRATURE_ERROR)
     return JointIndices(*selection.split(estimates), variance, residual / variance)
 
 
@@ -71,7 +74,7 @@ def _pair_codes(terms: Ints, p: int) -> Ints:
 
 @dataclass(frozen=True)
 class _Selection:
-    """The indices in one row: p of first order, p totals, some pairs, and one for all other pairs together."""
+    """The indices in one row: p of first order, p totals, some pairs, and all other pairs together."""
 
     p: int
     pairs: Ints
@@ -132,7 +135,7 @@ def _posterior_variance(posterior: Posterior, slopes: _Slopes) -> Floats:
     return posterior.noise * np.sum(slopes.apply(terms, changes) ** 2, axis=1)
 
 
-def _student(second: Floats, fourth: Floats) -> Floats:
+def _student(second: Any, fourth: Any) -> Floats:
     """The factor for a 95% interval, given sums of powers of the rows' influences.
 
     Where a few rows have most of the influence, they say little about their own variance.

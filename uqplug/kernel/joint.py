@@ -28,18 +28,22 @@ class Search:
     left_variances: Floats
 
 
-def search_terms(basis: Basis, z: Floats, y: Floats) -> Search:
+def search_terms(basis: Basis, z: Floats, y: Floats, roots: Floats | None = None) -> Search:
     """Choose terms and their variances for values `y`, (n, r), with mean zero and total variance one."""
     n = len(z)
     order = np.random.default_rng(0).permutation(n)
-    z, y = z[order], y[order]
+
+    def first(count: int) -> Sample:
+        rows = order[:count]
+        return Sample(basis, z[rows], y[rows], None if roots is None else roots[rows])
+
     searcher = _Searcher(basis)
     seen = min(n - n // 5, _FIRST_ROWS)
-    searcher.settle(Sample(basis, z[:seen], y[:seen]), 22 if n <= 2 * _FIRST_ROWS else 11)
+    searcher.settle(first(seen), 22 if n <= 2 * _FIRST_ROWS else 11)
     while 2 * seen < min(n, _LAST_ROWS):
         seen *= 2
-        searcher.settle(Sample(basis, z[:seen], y[:seen]), 3 if seen < 10_000 else 1)
-    sample = Sample(basis, z[:_LAST_ROWS], y[:_LAST_ROWS])
+        searcher.settle(first(seen), 3 if seen < 10_000 else 1)
+    sample = first(_LAST_ROWS)
     if n > 2 * _FIRST_ROWS:  # with so many rows to a term, the search flatters little
         searcher.settle(sample, 2 if n < 20_000 else 1)
         return Search(searcher.prior, 1.0, *searcher.left_out)
@@ -91,7 +95,7 @@ class _Searcher:
         alone = terms[:, 1] == 0
         self.expected[terms[alone, 0]] = expected[alone]
         ranking = np.argsort(-variances)
-        count = min(most, np.count_nonzero(variances > 0.01 * noise / n))
+        count = min(most, int(np.count_nonzero(variances > 0.01 * noise / n)))
         kept, dropped = ranking[:count][by_length(terms[ranking[:count]])], ranking[count:]
         self.left_out = terms[dropped], variances[dropped]
         self.prior = TermPrior(
@@ -145,7 +149,9 @@ def _scores(posterior: Posterior, parents: Ints, factors: Ints) -> Floats:
     """The squared t statistic of each product of a parent and a factor, robust to uneven residuals."""
     sums = np.zeros((posterior.residuals.shape[1], len(parents), len(factors)))
     squares = np.zeros(sums.shape[1:])
-    residuals = (posterior.residuals / (np.abs(posterior.residuals).max() + 1e-300)).astype(np.float32)
+    roots = posterior.sample.roots
+    residuals = posterior.residuals if roots is None else posterior.residuals * roots[:, None]
+    residuals = (residuals / (np.abs(residuals).max() + 1e-300)).astype(np.float32)
     for rows, table in posterior.sample.tables():
         table = table.astype(np.float32)
         left, right = products(table, parents), table[factors].T

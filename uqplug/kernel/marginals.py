@@ -67,12 +67,12 @@ class Marginal:
 
     def _kurtosis(self) -> float:
         z = self.standardize(self.values)
-        return self.weights @ z**4
+        return float(self.weights @ z**4)
 
     def standardize(self, x: Floats) -> Floats:
         if self.law is not None:
             return self.law.standardize(x)
-        warp = {"none": np.asarray, "log": np.log, "arcsinh": np.arcsinh}[self.warp]
+        warp = {"none": np.positive, "log": np.log, "arcsinh": np.arcsinh}[self.warp]
         own, warped = (warp((each - self.centre) / self.scale) for each in (self.values, x))
         mean = self.weights @ own
         return (warped - mean) / (np.sqrt(self.weights @ (own - mean) ** 2) or 1.0)

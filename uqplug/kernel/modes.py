@@ -34,12 +34,17 @@ class Modes:
         shapes = np.zeros((len(directions), len(varies)))
         shapes[:, varies] = scale * directions
         scores = centred @ directions.T
-        return cls(mean, shapes, max(1 - np.vdot(scores, scores) / len(scores), 0.0)), scores
+        return cls(mean, shapes, max(1 - float(np.vdot(scores, scores)) / len(scores), 0.0)), scores
 
     @property
     def variance(self) -> float:
         """The sample's variance, summed over the values."""
         return float(np.sum(self.shapes[:1] ** 2))
+
+    @property
+    def offset(self) -> float | None:
+        """A scalar output's mean, in the units of its scores."""
+        return (self.mean / self.shapes).item() if self.mean.size == 1 else None
 
     def zeros(self, count: int) -> Floats:
         return np.zeros((count, len(self.shapes)))

@@ -25,10 +25,13 @@ class TermPrior:
 
 
 class Sample:
-    """Standardised points `z`, (n, p), their values `y`, (n, r), and the polynomials at the points."""
+    """Standardised points `z`, (n, p), their values `y`, (n, r), and the polynomials at the points.
 
-    def __init__(self, basis: Basis, z: Floats, y: Floats) -> None:
-        self.basis, self.z, self.y = basis, z, y
+    If the rows have weights, `roots` holds their square roots, by which `y` is already multiplied.
+    """
+
+    def __init__(self, basis: Basis, z: Floats, y: Floats, roots: Floats | None = None) -> None:
+        self.basis, self.z, self.y, self.roots = basis, z, y, roots
         self._table = basis.table(z) if len(z) <= _BLOCK_ROWS else None
 
     def __len__(self) -> int:
@@ -65,7 +68,11 @@ class Posterior:
     def features(self) -> Iterator[tuple[slice, Floats]]:
         """Blocks of rows, each with the terms' values there, (t, rows)."""
         for rows, table in self.sample.tables():
-            values = products(table, self.prior.terms) if self._kept is None else self._kept
+            values = self._kept
+            if values is None:
+                values = products(table, self.prior.terms)
+                if self.sample.roots is not None:
+                    values *= self.sample.roots[rows]
             if values.shape[1] == len(self.sample):
                 self._kept = values
             yield rows, values

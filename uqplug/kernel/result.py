@@ -79,12 +79,12 @@ class Anova(Tabular):
     @property
     def total_order(self) -> Floats | None:
         """The share that each input has any part in, (p,)."""
-        return self._total and self._total.values
+        return self._total.values if self._total else None
 
     @property
     def second_order(self) -> Floats | None:
         """What each pair adds to its first orders, (p, p), symmetric with a zero diagonal."""
-        return self._second and self._second.values
+        return self._second.values if self._second else None
 
     @property
     def first_order_interval(self) -> tuple[Floats, Floats]:
@@ -92,11 +92,11 @@ class Anova(Tabular):
 
     @property
     def total_order_interval(self) -> tuple[Floats, Floats] | None:
-        return self._total and (self._total.low, self._total.high)
+        return (self._total.low, self._total.high) if self._total else None
 
     @property
     def second_order_interval(self) -> tuple[Floats, Floats] | None:
-        return self._second and (self._second.low, self._second.high)
+        return (self._second.low, self._second.high) if self._second else None
 
     def component(self, first: int | str, second: int | str | None = None) -> Component:
         """The main effect of one input, or the interaction of two, by position or by name."""

@@ -1,20 +1,22 @@
 """A surrogate from scattered points: the ANOVA kernel and the radial kernels, blended by their errors."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from uqplug.arrays import Floats, blocks
 from uqplug.inputs import Inputs
-from uqplug.kernel.basis import Basis, PolynomialSum
+from uqplug.kernel.basis import Basis
 from uqplug.kernel.evidence import Prior
 from uqplug.kernel.joint import Search, search_terms
 from uqplug.kernel.metric import regress, search_prior
 from uqplug.kernel.posterior import Posterior, Sample
-from uqplug.kernel.radial import RadialSum
 from uqplug.kernel.regression import Regression
 from uqplug.records import stored
 from uqplug.scatter import Scatter
+
+Function = Callable[[Floats], Floats]  # a stored one, of standardised points
 
 _SEARCH_COLUMNS = 6
 _PROBES = 1024
@@ -28,7 +30,7 @@ class Blend:
     """A mean plus a weighted sum of fits, as a function of standardised points."""
 
     mean: Floats  # (r,)
-    parts: tuple[PolynomialSum | RadialSum, ...]
+    parts: tuple[Function, ...]
     weights: tuple[float, ...]
 
     def __call__(self, z: Floats) -> Floats:
@@ -104,7 +106,7 @@ def fit_kernel(inputs: Inputs, x: Floats, y: Floats, *, start: KernelFit | None 
         mean = y.mean(axis=0)
         loo = 2 * (y - mean)
         return KernelFit(KernelPredictor(inputs, Blend(mean, (), ())), loo, np.sum(loo**2) / len(y))
-    data, prior = _Data(inputs, x, y), start and start._prior
+    data, prior = _Data(inputs, x, y), start._prior if start else None
     few = folded(data.y)
     fits: dict[_Polynomials | Radials, Regression] = {}
     if not (start and start._radial_alone):

@@ -82,8 +82,8 @@ def _input_columns(table: "Table", names: tuple[str, ...]) -> tuple[list[int], l
         return columns, []
     if len(table.names) != len(names):
         raise InputError(
-            f"{table.source} has no header, and {len(table.names)} columns for {len(names)} inputs. Add a header "
-            f"with the names {', '.join(names)}."
+            f"{table.source} has no header, and {len(table.names)} columns for {len(names)} inputs. "
+            f"Add a header with the names {', '.join(names)}."
         )
     return list(range(len(names))), [f"There is no header, so the columns were taken as {', '.join(names)}."]
 
