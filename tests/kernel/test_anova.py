@@ -138,7 +138,8 @@ def test_dependence_without_correlation_or_spread_over_many_inputs_is_found():
     u = random(400, 2)
     ring = np.column_stack([np.cos(2 * np.pi * u[:, 0]), np.sin(2 * np.pi * u[:, 0])]) * (1 + u[:, 1:] / 3)
     shares = np.random.default_rng(0).dirichlet(np.ones(20), 400)
-    for x in (ring, shares):
+    sweeps = np.kron(np.eye(3), np.linspace(-1, 1, 10)).T
+    for x in (ring, shares, sweeps):
         assert anova(x, x[:, 0], method=KernelSmoother()).dependent
 
 

@@ -112,10 +112,12 @@ def _pair_effect(
         size = a.counts @ np.sum(means**2, axis=0) @ b.counts / n**2
         noise = (a.counts @ left**2) @ squares @ (b.counts @ right**2) / n**2
         trials.append((float(2 * agreement - size), float(noise), means))
-    gain, noise, means = max(trials, key=lambda trial: trial[0])
+    gain, excess, means = max(trials, key=lambda trial: trial[0])
     means = np.moveaxis(means, 0, -1)
-    fitted, index = means[a.index, b.index], gain + noise
-    margin = _margin(np.sum(2 * fitted * rest - max(index, 0) * y**2, axis=1), noise * np.vdot(rest, rest))
+    fitted, index = means[a.index, b.index], gain + excess
+    margin = _margin(
+        np.sum(2 * fitted * rest - max(index, 0) * y**2, axis=1), excess * float(np.vdot(rest, rest))
+    )
     return Effect(Curve((a.values, b.values), means), fitted, index, margin)
 
 

@@ -20,6 +20,8 @@ def find_dependence(x: Floats, names: Sequence[str]) -> str | None:
     n, p = x.shape
     if p < 2:
         return None
+    if _one_at_a_time(x):
+        return "they were varied one at a time, which cannot show interactions"
     scores = np.hstack([_rank_scores(column) for column in x.T])
     products = scores.T @ scores
     squares = np.square(scores, out=scores)
@@ -35,7 +37,15 @@ def find_dependence(x: Floats, names: Sequence[str]) -> str | None:
             if degree == 1:
                 return f"{names[i]} and {names[j]} have a rank correlation of {correlations[i, 0, j, 0]:.2f}"
             return f"{names[i]} and {names[j]} are related, though not in a straight line"
-    return _shared_constraint(x, names)
+    return _shared_constraint(x, correlations[:, 0, :, 0], names)
+
+
+def _one_at_a_time(x: Floats) -> bool:
+    """Whether no row leaves the usual values in two inputs, though by chance several would."""
+    tallies = [np.unique(column, return_counts=True) for column in x.T]
+    moved = x != [values[np.argmax(counts)] for values, counts in tallies]
+    shares = moved.mean(axis=0)
+    return moved.sum(axis=1).max() == 1 and len(x) * (shares.sum() ** 2 - shares @ shares) / 2 > 4
 
 
 def _rank_scores(column: Floats) -> Floats:
@@ -45,19 +55,19 @@ def _rank_scores(column: Floats) -> Floats:
     return np.sqrt(len(column)) * (powers * signs)[:, 1:]
 
 
-def _shared_constraint(x: Floats, names: Sequence[str]) -> str | None:
-    """Dependence spread thinly over many pairs, such as shares that sum to one, by Bartlett's test."""
+def _shared_constraint(x: Floats, of_ranks: Floats, names: Sequence[str]) -> str | None:
+    """Dependence spread thinly over many pairs, such as shares that sum to one."""
     n, p = x.shape
-    if n < 2 * p + 10:
+    if n < max(2 * p + 10, 50):
         return None
-    centred = x - np.median(x, axis=0)
-    limits = np.quantile(np.abs(centred), 0.99, axis=0)  # a few outliers must not decide
-    limits = np.where(limits > 0, limits, np.abs(centred).max(axis=0))
-    sizes, directions = np.linalg.eigh(np.corrcoef(np.clip(centred / limits, -1, 1).T))
-    statistic = -(n - 1 - (2 * p + 5) / 6) * np.log(np.maximum(sizes, 1e-300)).sum()
-    significant = chdtrc(p * (p - 1) / 2, statistic) < _FALSE_ALARMS
-    far_below_chance = sizes[0] < 0.25 * (1 - np.sqrt(p / n)) ** 2 and n > 50
-    if not (far_below_chance or (significant and np.abs(sizes - 1).max() > 5 * _HARMLESS)):
-        return None
-    involved = np.argsort(-np.abs(directions[:, np.argmax(np.abs(np.log(np.abs(sizes) + 1e-300)))]))
-    return f"several vary together, among them {', '.join(names[i] for i in sorted(involved[:3]))}"
+    sizes, directions = np.linalg.eigh(of_ranks)
+    bartlett = -(n - 1 - (2 * p + 5) / 6) * np.log(np.maximum(sizes, 1e-300)).sum()
+    if chdtrc(p * (p - 1) / 2, bartlett) < _FALSE_ALARMS and np.abs(sizes - 1).max() > 5 * _HARMLESS:
+        direction = directions[:, 0 if sizes[0] * sizes[-1] < 1 else -1]
+    else:  # ranks blur a linear constraint, which the values show as a direction without variance
+        sizes, directions = np.linalg.eigh(np.corrcoef((x / np.ptp(x, axis=0)).T))
+        if sizes[0] > 0.02 * (1 - np.sqrt(p / n)) ** 2:
+            return None
+        direction = directions[:, 0]
+    involved = np.sort(np.argsort(-np.abs(direction))[:3])
+    return f"several vary together, among them {', '.join(names[i] for i in involved)}"

@@ -56,7 +56,7 @@ class JointFit:
 
 
 def fit_jointly(marginals: Sequence[Marginal], z: Floats, y: Floats, offset: float | None) -> JointFit:
-    """Fit scores `y`, (n, r), of mean zero and total variance one. A scalar output is `y + offset`, scaled."""
+    """Fit scores `y`, (n, r), of mean 0 and total variance 1. A scalar output is `y + offset`, scaled."""
     measures = [marginal.measure() for marginal in marginals]
     search, posterior = _fit_terms(measures, z, y)
     loo = search.optimism * posterior.loo
