@@ -101,7 +101,7 @@ def relative_error(samples: Samples, rows: Ints, weights: Floats, coding: Coding
 
 def _unbiased(weights: Floats) -> float:
     """The factor that makes up for a variance taken about the sample's own mean."""
-    return 1 / max(1 - weights @ weights, 1e-3)
+    return 1 / max(1 - float(weights @ weights), 1e-3)
 
 
 def _patterns(

@@ -14,7 +14,7 @@ from uqplug.spaces import OutputSpace
 class Predictor(Protocol):
     """An expansion, several of them, or a kernel fit."""
 
-    def __call__(self, points: Floats) -> Floats:
+    def __call__(self, points: Floats, /) -> Floats:
         """Latent numbers (n, r) at points (n, p), in the inputs' own units."""
 
 

@@ -9,11 +9,10 @@ import numpy as np
 
 from uqplug.arrays import Floats, Ints
 from uqplug.errors import InputError, check_count
-from uqplug.hdmr.anchored import Anchored
 from uqplug.hdmr.candidates import Evidence, build_output
 from uqplug.hdmr.failed_region import check_failures, failed_share
 from uqplug.hdmr.refinement import FAILED, Request
-from uqplug.hdmr.selection import EXACT, Selection
+from uqplug.hdmr.selection import EXACT, Selection, Source
 from uqplug.hdmr.sketch import Sketch
 from uqplug.inputs import Inputs
 from uqplug.plan import MAX_SOLVES, Solves
@@ -24,7 +23,7 @@ DEFAULT_TOL = 1e-3
 _GROWTH = 0.2  # a batch's size beside the solves so far
 _FEWEST_HELD_OUT = 4  # to give any estimate
 _ENOUGH_HELD_OUT = 20  # to stop on it; half as many will do for an error well within the tolerance
-_HELD_OUT = 2.2  # times the root of the solves
+_HELD_OUT = 2.5  # times the root of the solves
 _SURE_HELD_OUT = 64  # to say that nothing is left to find, or how much fails
 _TOL_MARGIN = 1.3  # stopping at the first low estimate would favour a lucky one
 
@@ -86,7 +85,9 @@ class AdaptivePlan:
             spent = len(solves) >= self.limit
             strict = self.options.on_failure == "stop" and (spent or len(self._scattered) >= _SURE_HELD_OUT)
             check_failures(solves, self._scatter, self._scattered, strict, spent)
-            evidence = Evidence.of(self.inputs, solves, self._scatter, self._scattered, evidence)
+            evidence = Evidence.of(
+                self.inputs, solves, self._scatter, self._scattered, self._selection.aim.places, evidence
+            )
             if evidence is None:
                 continue
             sketches = sketches or [Sketch(solves, name) for name in solves.layout.shapes]
@@ -126,12 +127,12 @@ class AdaptivePlan:
             else:
                 self._scattered.append(row)
 
-    def _order_of_batch(self, solves: Solves) -> list[Anchored | None]:
+    def _order_of_batch(self, solves: Solves) -> list[Source]:
         """Who gets each solve of the next batch. Any first part of it is a fair share."""
         shares, count, p = self._selection.shares, len(solves), len(self.inputs)
         size = max(self.options.batch, int(_GROWTH * count))
         # A new expansion first gets its anchors and a slope in each input.
-        start: list[Anchored | None] = [
+        start: list[Source] = [
             track for track in self._selection.tracks if not len(track) for _ in range(track.count * (p + 1))
         ]
         wanted = _HELD_OUT * math.sqrt(count + max(size, len(start)))

@@ -39,9 +39,10 @@ class Evidence:
         solves: Solves,
         scatter: Scatter,
         scattered_rows: list[int],
+        aimed: list[int],
         earlier: "Evidence | None",
     ) -> "Evidence | None":
-        """None while too few scattered solves have succeeded to judge anything."""
+        """None while too few scattered solves have succeeded to judge anything. `aimed` are places."""
         rows = np.flatnonzero(~solves.failed)
         is_scattered = np.isin(rows, scattered_rows)
         scattered, points = np.flatnonzero(is_scattered), solves.points[rows]
@@ -50,7 +51,7 @@ class Evidence:
         # Only the first nodes: later ones crowd the cuts.
         nodes = np.flatnonzero(~is_scattered)[: len(inputs) + _NODES_FOR_EACH_SCATTERED * len(scattered)]
         known = earlier.training if earlier else scattered[:0]
-        training = np.r_[known, np.setdiff1d(np.r_[scattered, nodes], known)]
+        training = np.r_[known, np.setdiff1d(np.r_[scattered, nodes, aimed].astype(int), known)]
         return cls(inputs, rows, points, scattered, scatter.weights(points[scattered]), training)
 
     def left_out(self, latent: Floats, residuals: Floats) -> Floats:
@@ -80,6 +81,7 @@ class ExpansionCandidate:
 
     kind: str
     error: float
+    coded_error: float  # the same before decoding
     floor: float  # the error that it is known to have, whatever the scattered points show
     rate: float  # the share of the error that was left, lately, each time that its terms doubled
     anchored: Anchored
@@ -117,17 +119,20 @@ def expansion_candidates(
         stop = 0
         for (sketch, kind), latent in zip(coded, latents, strict=True):
             own = slice(stop, stop := stop + latent.shape[1])
-            now, half, quarter = (
-                evidence.error(sketch, kind, predicted[:, own]) for predicted in predictions
-            )
             scales = sketch.scales(kind)
             scales /= np.linalg.norm(latent[evidence.training].std(axis=0) * scales) or 1.0
             surpluses = [each.coefficients[:, own] * scales for each in expansions]
+            # Taken before decoding, where one far point does not outweigh the rest.
+            now, half, quarter = (
+                np.sqrt(evidence.weights @ (each[:, own] - latent[evidence.scattered]) ** 2 @ scales**2)
+                for each in predictions
+            )
             rate = min(now / (half or 1), (now / (quarter or 1)) ** 0.5, 1)
             floor = anchored.unresolved(surpluses)
+            error = max(evidence.error(sketch, kind, predictions[0][:, own]), floor)
             candidates[sketch.name].append(
                 ExpansionCandidate(
-                    kind, max(now, floor), floor, rate, anchored, surpluses, *anchored.parts(surpluses)
+                    kind, error, now, floor, rate, anchored, surpluses, *anchored.parts(surpluses)
                 )
             )
     return candidates
@@ -150,9 +155,8 @@ def kernel_candidate(
 
 def build_output(solves: Solves, sketch: Sketch, choice: Candidate, evidence: Evidence) -> Output:
     """The chosen candidate, for all of the output's values in place of the sketch's."""
-    coding, latent = encode(
-        sketch.full, evidence.rows, choice.kind, min(choice.error, 0.3) / _COMPRESSION_MARGIN
-    )
+    error = min(choice.error, choice.coded_error if isinstance(choice, ExpansionCandidate) else 1, 0.3)
+    coding, latent = encode(sketch.full, evidence.rows, choice.kind, error / _COMPRESSION_MARGIN)
     scattered, calibration, floor = evidence.scattered, 1.0, 0.0
     predictor: Predictor
     if isinstance(choice, ExpansionCandidate):

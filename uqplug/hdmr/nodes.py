@@ -1,7 +1,6 @@
 """Nested nodes for one input, from the anchor on: Leja points for polynomials, or bisection for kinks."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
 from uqplug.arrays import Floats
@@ -116,7 +115,7 @@ class Nodes:
             per_bend * np.maximum(bends[:-1], bends[1:]),
         )
 
-    def _probability(self, t: ArrayLike) -> Floats:
+    def _probability(self, t: Floats | list[float]) -> Floats:
         return np.interp(t, self._grid, np.cumsum(self._masses))
 
     def _add_leja_point(self) -> None:

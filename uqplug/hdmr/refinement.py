@@ -9,7 +9,7 @@ import numpy as np
 
 from uqplug.arrays import Floats
 from uqplug.hdmr.expansion import Expansion
-from uqplug.hdmr.frontier import Frontier
+from uqplug.hdmr.frontier import Frontier, Index
 from uqplug.hdmr.nodes import FARTHEST_SCORE, Nodes
 from uqplug.hdmr.terms import Terms
 from uqplug.inputs import Inputs
@@ -113,7 +113,9 @@ class Refinement:
             memory = _KINKED_MEMORY if self.nodes[i].kinked else _MEMORY
             for rows, lower in line[1:]:
                 remembered[rows] = np.maximum(remembered[rows], memory * remembered[lower[:, -1]])
-        known = {((i, len(line.values)),): line.promise for i, line in enumerate(self.nodes) if line.kinked}
+        known: dict[Index, float] = {
+            ((i, len(line.values)),): line.promise for i, line in enumerate(self.nodes) if line.kinked
+        }
         self.frontier.rank(remembered, known)
         return gains
 

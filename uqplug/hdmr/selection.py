@@ -11,6 +11,7 @@ import numpy as np
 
 from uqplug.arrays import Floats
 from uqplug.coding import PLAIN
+from uqplug.hdmr.aim import Aim
 from uqplug.hdmr.anchored import Anchored
 from uqplug.hdmr.candidates import (
     Candidate,
@@ -26,18 +27,19 @@ from uqplug.inputs import Inputs
 EXACT = 1e-11  # an error that only round-off is left in
 _SIMPLER = 1.1  # a plain one-anchor expansion, which has exact Sobol indices, may be this much worse
 _STALLED = 0.3  # an expansion with more than this of the error it had with half its terms
-_ROUGH = 0.03  # below this error, it takes twice that to count as stalled
 _LOST = 0.3  # above this error, a stalled expansion has little claim to the solves
 _KERNEL_RATE = 0.5  # what to expect to be left of a kernel fit's error when the solves double
 _ADDITIVE_RATE, _FASTEST_RATE = 0.15, 0.05  # the same for an expansion, at worst if additive, and at best
-_CLEARLY = 1.5  # a kernel fit costs far more time, so it must promise to be this much better
+_CLEARLY = 3  # a kernel fit costs far more time, so it must promise to be this much better
 _RUNNER_UP = 0.15  # share of a batch for the best expansion, when a kernel leads
+_AIMED = 0.15  # share of a batch for where a leading kernel is least sure
 _TRIAL = 0.3  # share of a batch for an expansion on trial
 _SPLIT_DEGREE = 20  # polynomials that stall even at this degree may do better on smaller cells
 _HATS_TRIAL = 24  # terms
 _BEFORE_KERNELS = 48  # solves, beyond 3 for each input
 _MOST_ANCHORS = 16
 
+Source = Anchored | Aim | None  # of points; None for scattered ones
 Some = TypeVar("Some", bound=Candidate)
 
 
@@ -47,7 +49,8 @@ class Selection:
     def __init__(self, inputs: Inputs, anchors: int | None, rng: np.random.Generator) -> None:
         self._inputs, self._anchors, self._rng = inputs, anchors, rng
         self.tracks = [Anchored(inputs, 1, np.ones(len(inputs)), rng)]
-        self.shares: dict[Anchored | None, float] = {self.tracks[0]: 1}  # None: scattered points
+        self.aim = Aim()
+        self.shares: dict[Source, float] = {self.tracks[0]: 1}
         self.best: dict[str, Candidate] = {}
         self._trials: dict[Anchored, int] = {}  # the number of terms that each is given to prove itself
         self._kernels: dict[str, _Kernels] = defaultdict(_Kernels)
@@ -82,20 +85,25 @@ class Selection:
                 self.tracks = [Anchored(self._inputs, self._anchors, first.importance, self._rng)]
             self.shares = {self.tracks[0]: 1}
             return
-        self.shares = defaultdict(float)
+        self.shares, doubtful = defaultdict(float), []
         errors = {name: each.error for name, each in self.best.items() if each.error > EXACT}
         for name, error in (errors or {next(iter(self.best)): 1.0}).items():
             # Half of the say goes by the output's error, and half is the same for all.
             say = 0.5 / (len(errors) or 1) + 0.5 * error / (sum(errors.values()) or 1)
             leader, expansion = min(entrants[name], key=_outlook), min(expansions[name], key=_outlook)
-            ahead = leader.anchored if isinstance(leader, ExpansionCandidate) else None
-            # Polynomials may yet resolve what looked like a kink, and then they gain fast.
-            behind = first if ahead is not None and ahead.follows_kinks else expansion.anchored
-            self.shares[ahead] += say * (1 - _RUNNER_UP)
-            self.shares[behind] += say * _RUNNER_UP
+            if isinstance(leader, KernelCandidate):
+                split = {None: 1 - _AIMED - _RUNNER_UP, self.aim: _AIMED, expansion.anchored: _RUNNER_UP}
+                doubtful.append(leader.fit.doubtful)
+            elif leader.anchored.follows_kinks:  # polynomials may yet resolve what looked like a kink
+                split = {leader.anchored: 1 - _RUNNER_UP, first: _RUNNER_UP}
+            else:
+                split = {leader.anchored: 1}
+            for source, share in split.items():
+                self.shares[source] += say * share
             if _has_stalled(expansion) and error > _LOST and not _is_additive(expansion):
                 self.shares[None] += say
             self._try_more_anchors(expansion, leader)
+        self.aim.at(doubtful)
         for track, size in self._trials.items():
             if len(track) < size:
                 self.shares[track] += _TRIAL / (1 - _TRIAL)
@@ -136,15 +144,15 @@ class _Kernels:
 
     def race(self, sketch: Sketch, evidence: Evidence, rival: ExpansionCandidate, last: bool) -> None:
         best = self.best = self.best if self.best and self.best.kind in sketch.coded else None
-        growth = len(evidence.rows) / max(self._searched_at, 1)
+        growth = len(evidence.training) / max(self._searched_at, 1)
         leads = best is not None and (_outlook(best) < _outlook(rival) or best.error < rival.error)
         hopeful = best is None or best.error * _KERNEL_RATE ** np.log2(growth) < rival.error / _CLEARLY
         wanted = _has_stalled(rival) and (hopeful or rival.error > _LOST)
         if len(evidence.scattered) < 8 or not (leads or wanted):
             return
         fits = [kernel_candidate(sketch, best.kind, evidence, best, tune=False)] if best and leads else []
-        if best is None or growth >= (1.2 if last else 2):
-            self._searched_at = len(evidence.rows)
+        if best is None or growth >= (1.2 if last and leads else 2):
+            self._searched_at = len(evidence.training)
             # A field's kernel is too dear to try in a coding that has already lost among the expansions.
             kinds = {rival.kind, best.kind if best else PLAIN} if sketch.full.size == 1 else {rival.kind}
             for kind in sorted(kinds):
@@ -173,8 +181,7 @@ def _is_additive(candidate: ExpansionCandidate) -> bool:
 
 
 def _has_stalled(candidate: ExpansionCandidate) -> bool:
-    slowest = _STALLED if candidate.error > _ROUGH else 2 * _STALLED
-    return candidate.error > EXACT and candidate.rate > slowest
+    return candidate.error > EXACT and candidate.rate > _STALLED
 
 
 def _outlook(candidate: Candidate) -> float:

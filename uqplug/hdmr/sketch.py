@@ -50,7 +50,9 @@ class Sketch:
         if kind == SCALE_AND_SHAPE:
             return np.r_[1.0, scales]
         if kind == LOGARITHM:
-            return scales * np.where(coding.signs, np.median(abs(self._values), axis=0) / coding.unit, 1)
+            return scales * np.where(
+                self.samples.signs, np.median(abs(self._values), axis=0) / coding.unit, 1
+            )
         return scales
 
 

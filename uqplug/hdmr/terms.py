@@ -46,7 +46,9 @@ class Terms:
 
         if limits is None:
             limits = np.tile([-np.inf, np.inf], (len(self.nodes), 1))
-        return evaluate(np.require(t, float, "CW"), limits, *self._tree, np.ascontiguousarray(coefficients))
+        return evaluate(
+            np.require(t, float, ["C", "W"]), limits, *self._tree, np.ascontiguousarray(coefficients)
+        )
 
     def surpluses(self, values: Floats) -> Floats:
         """The coefficients that interpolate `values`, (T, r), at the terms' points."""

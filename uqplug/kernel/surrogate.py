@@ -19,7 +19,7 @@ from uqplug.scatter import Scatter
 Function = Callable[[Floats], Floats]  # a stored one, of standardised points
 
 _SEARCH_COLUMNS = 6
-_PROBES = 1024
+_PROBES = 2048
 _SOLVED = 1e-10  # a relative squared error that leaves nothing for another kernel to gain
 MOST_RADIAL_INPUTS = 300
 
@@ -83,6 +83,7 @@ class KernelFit:
     predictor: KernelPredictor
     loo: Floats  # (n, r): each value minus its prediction from the other points, allowing for the tuning
     mean_square: float  # the expected squared error under the inputs' law, over all columns, noise included
+    doubtful: Floats  # (k, p): random points, drawn in proportion to their share of that error
     _used: tuple[_Polynomials | Radials, ...] = ()  # the kernels in the blend
     _prior: Prior | None = None  # of the radial kernels, used or not
     _radial_alone: bool = False  # whether they are so far ahead that the ANOVA kernel need not be tried
@@ -105,7 +106,7 @@ def fit_kernel(inputs: Inputs, x: Floats, y: Floats, *, start: KernelFit | None 
     if len(y) < 3 or not np.ptp(y, axis=0).any():
         mean = y.mean(axis=0)
         loo = 2 * (y - mean)
-        return KernelFit(KernelPredictor(inputs, Blend(mean, (), ())), loo, np.sum(loo**2) / len(y))
+        return KernelFit(KernelPredictor(inputs, Blend(mean, (), ())), loo, np.sum(loo**2) / len(y), x[:0])
     data, prior = _Data(inputs, x, y), start._prior if start else None
     few = folded(data.y)
     fits: dict[_Polynomials | Radials, Regression] = {}
@@ -130,9 +131,10 @@ class _Data:
     def __init__(self, inputs: Inputs, x: Floats, y: Floats) -> None:
         self.inputs, self.z = inputs, inputs.standardize(x)
         self.y, self.mean, self.scale = normalized(y)
-        scatter = Scatter(inputs, np.random.default_rng(0))
-        probes = scatter.draw(_PROBES)
-        self.probes, self.probe_weights = inputs.standardize(probes), scatter.weights(probes)
+        self.rng = np.random.default_rng(len(x))  # fresh probes: earlier ones may be among the points by now
+        scatter = Scatter(inputs, self.rng)
+        self.points = scatter.draw(_PROBES)
+        self.probes, self.probe_weights = inputs.standardize(self.points), scatter.weights(self.points)
 
     def fit(self, kernel: _Polynomials | Radials) -> Regression:
         return kernel.fit(self.z, self.y, self.probes)
@@ -145,7 +147,9 @@ class _Data:
         parts = tuple(fits[kernel].function for kernel in shares)
         blend = Blend(self.mean, parts, tuple(self.scale * each for each in shares.values()))
         mean_square = self.scale**2 * float(self.probe_weights @ squares)
-        return KernelFit(KernelPredictor(self.inputs, blend), self.scale * loo, mean_square, tuple(shares))
+        doubtful = self.points[np.argsort(-self.probe_weights * squares / self.rng.exponential(size=_PROBES))]
+        predictor = KernelPredictor(self.inputs, blend)
+        return KernelFit(predictor, self.scale * loo, mean_square, doubtful, tuple(shares))
 
 
 def normalized(y: Floats) -> tuple[Floats, Floats, float]:
