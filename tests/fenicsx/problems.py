@@ -8,7 +8,12 @@ import ufl
 from dolfinx import fem, mesh
 from dolfinx.fem.petsc import LinearProblem, NonlinearProblem
 from mpi4py import MPI
+from scipy import stats
 
+import uqplug
+
+LAW = stats.uniform(0.5, 1)
+FIELD = uqplug.LogNormalField(uqplug.Gaussian(0.5), sigma=1, modes=3)
 LU = {"ksp_type": "preonly", "pc_type": "lu", "pc_factor_mat_solver_type": "mumps"}
 PREFIXES = (f"problem{number}_" for number in count())  # options stay in PETSc's database, by prefix
 

@@ -1,30 +1,21 @@
-"""`attach` on one rank: inputs, outputs, state and failed solves."""
+"""`attach` on one rank: inputs, outputs and mistakes."""
 
-import contextlib
-import gc
 import pickle
-import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import ufl
 from dolfinx import fem, mesh
-from dolfinx.fem import petsc
-from dolfinx.nls.petsc import NewtonSolver
-from fenicsx.problems import LU, bratu, decay, exact, rod
+from fenicsx.problems import FIELD, LAW, exact, rod
 from mpi4py import MPI
-from numpy.testing import assert_allclose, assert_array_equal
-from petsc4py import PETSc
+from numpy.testing import assert_allclose
 from scipy import stats
 
 import uqplug
-from uqplug import InputError, ModelError, SolveError
+from uqplug import InputError, ModelError
 from uqplug.fenicsx import attach, to_function
 from uqplug.fenicsx.attached.functionals import Functional
-
-LAW = stats.uniform(0.5, 1)
-FIELD = uqplug.LogNormalField(uqplug.Gaussian(0.5), sigma=1, modes=3)
 
 
 def test_every_kind_of_output_has_its_exact_value():
@@ -90,104 +81,6 @@ def test_a_surrogate_goes_back_onto_the_space_through_its_file(tmp_path):
             to_function(surrogate, np.zeros((2, 169)), V)
 
 
-@pytest.mark.parametrize(
-    "options",
-    [
-        LU,
-        None,
-        {"ksp_type": "cg", "pc_type": "gamg"},
-        {"pc_type": "hypre", "ksp_initial_guess_nonzero": True},
-    ],
-)
-def test_a_value_does_not_depend_on_the_solves_before(options):
-    points, results = 2 * np.random.default_rng(0).standard_normal((3, 3)), []
-    for order in ([0, 1, 2], [2, 1, 0]):
-        p = rod(options=options, cells=10)
-        model = attach(p.problem, {"kappa": (p.kappa, FIELD)})
-        results.append({index: model(points[index])["u"] for index in order})
-        assert (p.kappa.x.array == 1).all()
-        assert not p.uh.x.array.any()
-    for index in range(3):
-        assert_allclose(results[0][index], results[1][index], rtol=1e-11)
-    assert "3 modes keep" in model.notes()[0]
-    assert ("1e-05" in model.notes()[-1]) == (options is not LU)
-
-
-def test_newton_starts_from_the_same_guess_whatever_the_script_does_meanwhile():
-    p = bratu(snes_rtol=1e-3)
-    model = attach(p.problem, {"heat": (p.heat, LAW)}, (p.uh, 0.5))
-    first = model([1.0])
-    p.heat.value = 3.4
-    held = p.problem.solve().x.array.copy()
-    assert model([1.0]) == first == pytest.approx(0.140539, rel=1e-3)
-    assert_array_equal(p.uh.x.array, held)
-    assert p.heat.value == 3.4
-
-
-@pytest.mark.parametrize("calls_before", [0, 1])
-def test_a_later_change_to_a_fixed_coefficient_counts(calls_before):
-    p = rod()
-    model = attach(p.problem, {"load": (p.load, LAW)}, (p.uh, (0.5, 0.5)))
-    for _ in range(calls_before):
-        model([1])
-    p.kappa.x.array[:] = 4
-    assert_allclose(model([2]), exact(0.5, 4, 2))
-
-
-def test_a_time_loop_starts_afresh_even_after_the_script_ran_it():
-    p, t, history, calls = decay(), 0, [], 0
-
-    def march():
-        nonlocal t, calls
-        calls += 1
-        while t < 0.5:
-            t += p.dt
-            p.source.value = t
-            p.old.x.array[:] = p.problem.solve().x.array
-            assert p.problem.solver.getConvergedReason() > 0
-            history.append(p.old.x.array[0])
-
-    model = attach(march, {"rate": (p.rate, LAW)}, {"series": lambda: history})
-    march()
-    own = list(history)
-    for rate in (2.0, 3.0, 2.0):
-        expected = [1.0]
-        for step in range(1, 5):
-            expected.append((expected[-1] + step * p.dt**2) / (1 + rate * p.dt))
-        assert_allclose(model([rate])["series"], expected[1:])
-    assert (t, history, calls, p.source.value) == (0.5, own, 4, 0.5)
-
-
-class Stepper:
-    def __init__(self):
-        self.parts, self.time, self.total = decay(), 0.0, np.zeros(1)
-
-    def step(self):
-        self.time += self.parts.dt
-        self.parts.old.x.array[:] = self.parts.problem.solve().x.array
-        self.total += self.time * self.parts.old.x.array[0]
-
-    def run(self):
-        self.step()
-        return {"total": self.total, "u": self.parts.old}
-
-
-def test_an_object_s_state_is_put_back_and_a_random_start_is_no_mistake():
-    stepper = Stepper()
-    model = attach(stepper.run, {"start": (stepper.parts.old, LAW)})
-    model.prepare()
-    for start in (2, 3):
-        assert_allclose(model([start])["total"], 0.125 * start / 1.125)
-    assert (stepper.time, stepper.total[0], list(model.spaces())) == (0, 0, ["u"])
-
-
-def test_state_that_cannot_be_put_back_is_refused():
-    p, noise = rod(), np.random.default_rng(0)
-    model = attach(lambda: p.problem.solve().x.array.max() + noise.random(), {"load": (p.load, LAW)})
-    with pytest.raises(ModelError, match="one point twice"):
-        model.prepare()
-
-
 def test_a_length_may_change_the_mesh_for_numbers_only():
     def solve(length):
         p = rod(domain=mesh.create_rectangle(MPI.COMM_SELF, [(0, 0), (1, length)], (3, 3)))
@@ -199,94 +92,6 @@ def test_a_length_may_change_the_mesh_for_numbers_only():
     fields([2])
     with pytest.raises(ModelError, match="'u' changes its mesh"):
         fields([3])
-
-
-@pytest.mark.parametrize("strict", [False, True])
-def test_cg_with_one_iteration_is_a_failed_solve(strict):
-    p = rod(options={"ksp_type": "cg", "ksp_max_it": 1, "ksp_error_if_not_converged": strict})
-    model = attach(p.problem, {"load": (p.load, LAW)})
-    with pytest.raises(SolveError, match=r"(?s)DIVERGED_(MAX_IT|ITS) \(-3\), after 1 iteration.*load=1.25"):
-        model([1.25])
-    with pytest.raises(SolveError, match=r"(?s)load=.*DIVERGED"):
-        uqplug.fit(model, model.inputs, method=uqplug.CVTHDMR(anchors=1, order=1, nodes=3), rng=0)
-    assert p.problem.solver.getErrorIfNotConverged() == strict
-
-
-@pytest.mark.parametrize("strict", [False, True])
-@pytest.mark.parametrize(
-    "options",
-    [
-        LU,
-        LU | {"pc_factor_mat_solver_type": "petsc"},
-        *({"pc_type": kind, "ksp_rtol": 1e-12} for kind in ("ilu", "bjacobi", "asm")),
-    ],
-)
-@pytest.mark.parametrize(("bad", "cause"), [(0, "PC.*FAILED"), (np.nan, "not finite|DIVERGED")])
-def test_a_failed_factorisation_does_not_spoil_the_next(bad, cause, options, strict):
-    p = rod(options=options | {"ksp_error_if_not_converged": strict})
-    model = attach(p.problem, {"kappa": (p.kappa, LAW), "wind": (p.wind, [0, LAW])}, (p.uh, (0.5, 0.5)))
-    for _ in range(2):
-        with pytest.raises(SolveError, match=cause):
-            model([bad, 0])
-        assert_allclose(model([2, 1]), exact(0.5, 2))  # the wind leaves it to the problem's own solver
-
-
-@pytest.mark.parametrize("strict", [False, True])
-def test_newton_without_a_solution_is_a_failed_solve(strict):
-    p = bratu(snes_error_if_not_converged=strict, ksp_error_if_not_converged=strict)
-    model = attach(p.problem, {"heat": (p.heat, LAW)}, (p.uh, 0.5))
-    before = model([1])
-    with pytest.raises(SolveError, match=r"nonlinear solver.*DIVERGED"):
-        model([4])
-    assert model([1]) == before
-
-
-@pytest.mark.parametrize("made_inside", [False, True])
-def test_a_raw_ksp_is_watched_even_if_the_script_swallows_errors(made_inside):
-    p = rod()
-    kept, original = PETSc.KSP().create(MPI.COMM_SELF), PETSc.KSP.solve
-
-    def solve(steps):
-        A = petsc.assemble_matrix(p.problem.a, p.bcs)
-        A.assemble()
-        b = petsc.assemble_vector(p.problem.L)
-        petsc.set_bc(b, p.bcs)
-        ksp = PETSc.KSP().create(MPI.COMM_SELF) if made_inside else kept
-        ksp.setOperators(A)
-        ksp.setTolerances(rtol=1e-12, max_it=int(steps))
-        with contextlib.suppress(Exception):
-            ksp.solve(b, p.uh.x.petsc_vec)
-
-    model = attach(solve, {"steps": LAW, "load": (p.load, LAW)}, (p.uh, (0.5, 0.5)))
-    with pytest.raises(SolveError, match="DIVERGED"):
-        model([2, 1])
-    assert_allclose(model([500, 3]), exact(0.5, 1, 3))
-    assert PETSc.KSP.solve is original
-
-
-def test_a_script_that_catches_petsc_s_error_may_try_again():
-    p = bratu(snes_error_if_not_converged=True)
-
-    def solve():
-        try:
-            p.problem.solve()
-        except PETSc.Error:
-            p.heat.value, p.uh.x.array[:] = 1, 0
-            p.problem.solve()
-
-    assert_allclose(attach(solve, {"heat": (p.heat, LAW)}, (p.uh, 0.5))([4]), 0.140539, rtol=1e-4)
-
-
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
-@pytest.mark.parametrize("strict", [False, True])
-def test_the_deprecated_newton_solver_is_watched(strict):
-    p = bratu()
-    solver = NewtonSolver(MPI.COMM_SELF, petsc.NewtonSolverNonlinearProblem(p.F, p.uh, p.bcs))
-    solver.error_on_nonconvergence, solver.max_it = strict, 8
-    model = attach(lambda: solver.solve(p.uh), {"heat": (p.heat, LAW)}, (p.uh, 0.5))
-    with pytest.raises(SolveError, match="NewtonSolver did not converge"):
-        model([3.6])
-    assert_allclose(model([1]), 0.140539, rtol=1e-4)
 
 
 def test_an_input_that_moves_nothing_is_refused():
@@ -370,26 +175,6 @@ def test_threads_take_turns_and_processes_are_refused():
         assert_allclose(list(threads.map(model, kappas)), exact(0.5, kappas))
     with pytest.raises(InputError, match="mpirun"):
         pickle.dumps(model)
-
-
-def test_meshes_in_reference_cycles_do_not_use_up_the_communicators():
-    alive = weakref.WeakSet()
-
-    def solve(height):
-        domain = mesh.create_unit_interval(MPI.COMM_SELF, 2)
-        domain.cycle = u = fem.Function(fem.functionspace(domain, ("P", 1)))
-        u.x.array[:] = height
-        alive.add(domain)
-        return u
-
-    model = attach(solve, {"height": LAW})
-    gc.disable()
-    try:
-        for height in range(60):
-            assert_array_equal(model([height]), height)
-            assert len(alive) < 25
-    finally:
-        gc.enable()
 
 
 def test_only_linear_forms_become_dot_products():

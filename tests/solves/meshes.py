@@ -3,6 +3,7 @@
 import sys
 
 import numpy as np
+import pytest
 import ufl
 from dolfinx import fem, mesh
 from mpi4py import MPI
@@ -11,7 +12,7 @@ from scipy import stats
 from uqplug.models.poisson import Poisson
 
 import uqplug
-from uqplug.fenicsx import safe_form_cache
+from uqplug.fenicsx import attach, safe_form_cache
 
 WORLD = MPI.COMM_WORLD
 OPTIONS = {"method": uqplug.CVTHDMR(order=1, nodes=3, samples=100, validation=4), "rng": 0, "comm": WORLD}
@@ -41,6 +42,17 @@ def on_a_new_mesh(x):
     return WORLD.allreduce(x[0] * cells / 8)
 
 
+def through_a_helper(x, comm=WORLD):
+    return comm.allreduce(x[0] * mesh.create_unit_interval(comm, 8).topology.index_map(1).size_local / 8)
+
+
+def hidden(x):
+    return through_a_helper(x, WORLD if MPI.COMM_SELF else None)
+
+
 OPTIONS["method"] = uqplug.CVTHDMR(order=1, nodes=2, samples=100, validation=0)
-for function in (on_a_given_mesh, on_a_new_mesh):
+attached = attach(lambda a, b: through_a_helper([a]), {"a": stats.norm(), "b": stats.norm()})
+for function in (on_a_given_mesh, on_a_new_mesh, through_a_helper, attached):
     assert_allclose(uqplug.fit(function, [stats.norm()] * 2, **OPTIONS)(POINTS), POINTS[:, 0])
+with pytest.raises(uqplug.ModelError, match="opens a mesh on 3 ranks"):
+    uqplug.fit(hidden, [stats.norm()] * 2, **OPTIONS)

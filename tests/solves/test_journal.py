@@ -1,6 +1,7 @@
 """Going on from a journal, and refusing to."""
 
 import dataclasses
+import os
 import shutil
 
 import numpy as np
@@ -120,6 +121,10 @@ def test_the_preparation_is_kept_and_handed_back(tmp_path):
     assert_array_equal(second.given[0]["a/modes"], first.modes)
 
 
+def scaled(factor):
+    return lambda x: factor * x.sum()
+
+
 def laws(**changed):
     return {"a": stats.norm(), "b": stats.norm(), "c": stats.norm(1, 2)} | changed
 
@@ -138,6 +143,10 @@ def laws(**changed):
         ),
         (smooth, lambda x: smooth(x)["field"], INPUTS, r"model changed.*and now a shape \(300,\)"),
         (smooth, lambda x: np.nan, INPUTS, "model changed.*fails now"),
+        (lambda x: x.sum(), lambda x: x.sum() * (1 + 1e-8), INPUTS, "model changed"),
+        (scaled(1.0), scaled(1 + 1e-8), INPUTS, "model changed"),
+        (lambda x: x[0], lambda x: min(x[0], 1.5), INPUTS, "and now 1.5"),
+        (lambda x: x[0], lambda x: max(x[0], -1.0), INPUTS, "and now -1"),
         (lambda x: 1e9 + x[0], lambda x: 1e9 + x[0] + x[2], INPUTS, "model changed"),
         (lambda x: {"E": 1e11, "d": 1e-9 * x[0]}, lambda x: {"E": 1e11, "d": 2e-9 * x[0]}, INPUTS, "for 'd'"),
     ],
@@ -148,6 +157,23 @@ def test_a_changed_study_is_refused_and_the_old_one_left_whole(tmp_path, before,
     with pytest.raises(StoreError, match=words):
         walk(after, inputs, limit=30, rng=5, store=tmp_path)
     assert contents(tmp_path) == old
+
+
+def test_an_edit_that_changes_no_value_is_checked_once(tmp_path):
+    walk(lambda x: x[0] + x[1], store=tmp_path)
+    for most in (3 * CHECK, CHECK):
+        model = Counted(lambda x: x[1] + x[0])
+        walk(model, store=tmp_path)
+        assert CHECK <= len(model.points) <= most
+
+
+def test_the_same_source_may_round_in_another_way(tmp_path, monkeypatch):
+    def model(x):
+        return x.sum() * (1 + float(os.environ.get("PROCESSOR_ERROR", 0)))
+
+    first = walk(model, store=tmp_path)
+    monkeypatch.setenv("PROCESSOR_ERROR", "1e-7")
+    assert same(walk(model, store=tmp_path), first)
 
 
 def test_the_same_law_written_another_way_is_no_change(tmp_path):

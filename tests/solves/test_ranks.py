@@ -51,7 +51,7 @@ def test_scenarios(tmp_path, ranks, env, names):
 
 def test_groups_agree_with_single_ranks_on_a_real_mesh(tmp_path):
     job = launch.run(sys.executable, HERE / "meshes.py", tmp_path, ranks=3)
-    assert job.stderr.count("All 3 ranks share each solve") == 2
+    assert job.stderr.count("All 3 ranks share each solve") == 4
     assert "MPI.COMM_SELF" in job.stderr
 
 

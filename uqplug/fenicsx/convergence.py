@@ -1,7 +1,7 @@
 """Makes a PETSc solver that did not converge a failed solve. DOLFINx itself says nothing."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from dolfinx.nls.petsc import NewtonSolver
@@ -17,9 +17,17 @@ _SOLVERS = {
     PETSc.TAO: "optimiser",
 }
 _NOT_CONVERGED = 91  # PETSC_ERR_NOT_CONVERGED
+_UNSOLVED = 1e-2  # a residual above this share of the load
+_BLOWN_UP = 1e12  # terms of A x this many times the load, so that their round-off rivals it
+_SINGULAR = (
+    "The linear solver claims to have converged, but the matrix is singular: the solution is huge and does "
+    "not solve the system. Look for a missing boundary condition or a vanishing coefficient."
+)
 _FACTORISING = ("lu", "cholesky", "ilu", "icc", "bjacobi", "asm")
 _MUMPS_SWITCHES = (6, 7, 8, 10, 13, 14, 22, 23, 24, 25, 28, 29, 35)  # the ICNTL that users set
 _MUMPS_THRESHOLDS = (1, 2, 3, 4, 5, 7)  # CNTL
+
+_watches: list["Watch"] = []  # where blocks nest, the innermost is the judge
 
 
 class Watch:
@@ -29,11 +37,14 @@ class Watch:
         self.solves = 0
         self.failure: str | None = None
         self.loosest: float = 0.0  # the largest relative tolerance of an outermost iterative linear solver
+        self.matrices: set[int] = set()  # the ids of those that outermost linear solvers were given
+        self._proven: set[int] = set()  # of those that are not singular; once is enough for a time loop
         self._thrown: tuple[BaseException, str] | None = None
         self._solving = False
 
     def _solve(self, original: Callable[..., Any], solver: Any, *args: Any, **options: Any) -> Any:
-        if self._solving:  # an inner solver may stop early on purpose; the outer one is the judge
+        # An inner solver may stop early on purpose; the outer one is the judge.
+        if self._solving or self is not _watches[-1]:
             return original(solver, *args, **options)
         self._solving = True
         self.solves += 1
@@ -46,9 +57,10 @@ class Watch:
             raise
         finally:
             self._solving = False
-        if isinstance(solver, PETSc.KSP) and solver.getType() != "preonly":
-            self.loosest = max(self.loosest, solver.rtol)
-        if failure := _failure(solver):
+        failure = _failure(solver)
+        if not failure and isinstance(solver, PETSc.KSP):
+            failure = self._review(solver)
+        if failure:
             if isinstance(solver, PETSc.KSP | PETSc.SNES):
                 _renew_factors(solver if isinstance(solver, PETSc.KSP) else solver.getKSP())
             if wants_error:  # the script may catch this and try again, with a smaller step
@@ -58,8 +70,23 @@ class Watch:
             raise SolveError(failure)
         return result
 
+    def _review(self, solver: Any) -> str | None:
+        """Take note of a linear solve that PETSc calls converged, and say if it is not."""
+        if solver.getType() != "preonly":
+            self.loosest = max(self.loosest, solver.rtol)
+        matrix, load, solution = solver.getOperators()[0], solver.getRhs(), solver.getSolution()
+        self.matrices.add(matrix.id)
+        if matrix.id in self._proven or load == solution or not load.norm():
+            return None
+        if _is_blown_up(matrix, load, solution):
+            return _SINGULAR
+        self._proven.add(matrix.id)
+        return None
+
     def _solve_newton(self, original: Callable[..., Any], solver: Any, function: Any) -> Any:
         """DOLFINx's deprecated `NewtonSolver`, which works in C++ and has no reason to give."""
+        if self is not _watches[-1]:
+            return original(solver, function)
         self.solves += 1
         failure = "NewtonSolver did not converge. Raise its max_it or narrow the inputs."
         try:
@@ -82,6 +109,8 @@ def watching() -> Iterator[Watch]:
     watch = Watch()
     try:
         with ExitStack() as stack:
+            _watches.append(watch)
+            stack.callback(_watches.pop)
             for kind in _SOLVERS:
                 stack.enter_context(calling_through(watch._solve, kind, "solve"))
             stack.enter_context(calling_through(watch._solve_newton, NewtonSolver, "solve"))
@@ -133,6 +162,22 @@ def _renew_factors(solver: Any) -> None:
         method.getFactorMatrix().setMumpsIcntl(index, value)
     for index, value in thresholds.items():
         method.getFactorMatrix().setMumpsCntl(index, value)
+
+
+def _is_blown_up(matrix: Any, load: Any, solution: Any) -> bool:
+    """A pivot that is round-off, not zero, passes every solver's test: none looks at the true residual."""
+    work = load.duplicate()
+    try:
+        with suppress(PETSc.Error):  # a matrix-free operator may have no diagonal
+            matrix.mult(solution, work)
+            work.axpy(-1, load)
+            if work.norm() > _UNSOLVED * load.norm():
+                matrix.getDiagonal(work)
+                work.pointwiseMult(work, solution)
+                return bool(work.norm() > _BLOWN_UP * load.norm())
+        return False
+    finally:
+        work.destroy()
 
 
 def _failure(solver: Any) -> str | None:

@@ -92,8 +92,7 @@ class Nodes:
         vector.scatter_forward()
 
     def mass(self, comm: Any) -> Any:
-        own = self.cells.mass(self.element, self.numbers, self.count)
-        scalar = own if comm.size == 1 else comm.allreduce(own)
+        scalar = comm.allreduce(self.cells.mass(self.element, self.numbers, self.count))
         return sparse.kron(scalar, sparse.eye_array(self.components), format="csr")
 
     def part(self, comm: Any) -> FieldPart:

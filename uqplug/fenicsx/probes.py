@@ -29,17 +29,16 @@ class Probe:
         self._place()
 
     def __call__(self) -> NDArray[Any]:
-        function, shared = self.function, self._comm.size > 1
+        function = self.function
         moved = not np.array_equal(self._x, function.function_space.mesh.geometry.x)
-        if self._comm.allreduce(moved) if shared else moved:
+        if self._comm.allreduce(moved):
             self._place()
-        if shared:
-            function.x.scatter_forward()
+        function.x.scatter_forward()
         sums = np.zeros((len(self.points), function.function_space.value_size), dtype=function.dtype)
         if len(self._rows):
             values = function.eval(self.points[self._rows], self._cells)
             np.add.at(sums, self._rows, values.reshape(len(self._rows), -1))
-        return ((self._comm.allreduce(sums) if shared else sums) / self._counts).reshape(self._shape)[()]
+        return (self._comm.allreduce(sums) / self._counts).reshape(self._shape)[()]
 
     def _place(self) -> None:
         mesh = self.function.function_space.mesh

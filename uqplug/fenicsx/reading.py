@@ -34,9 +34,7 @@ class FieldReader:
         """A copy of the function's values. `ModelError` if its mesh or element is not the first one's."""
         comm = function.function_space.mesh.comm
         moved = not self._nodes[0].cells.lie_as(function.function_space.mesh)
-        if function.function_space is not self._space() or (
-            moved if comm.size == 1 else comm.allreduce(moved)
-        ):
+        if function.function_space is not self._space() or comm.allreduce(moved):
             self._adopt(function)
         if comm.size > 1:
             function.x.scatter_forward()

@@ -5,8 +5,8 @@
 - ranks, claiming, dealing: the runners for MPI: on one node, and across nodes.
 - roles, worker, mail: what the other ranks do meanwhile, and the messages between them.
 - solver, outcomes: one solve: the call, the checks of its result, and what comes of it.
-- journal, segments, crashes, resume, recheck: the files of a study, and whether a run may go on from them.
-- team, groups, spread, launcher, threads, faults, progress: the job that all this runs in.
+- journal, segments, crashes, resume, recheck, source: a study's files, and whether a run may go on from them.
+- team, groups, launcher, threads, faults, progress: the job that all this runs in.
 """
 
 from uqplug.solves.driver import execute

@@ -13,11 +13,12 @@ from uqplug.model import Shared
 from uqplug.plan import Plan
 from uqplug.solves import resume
 from uqplug.solves.journal import Journal, Study
-from uqplug.solves.outcomes import Outcome, layout_of
+from uqplug.solves.outcomes import Outcome
 from uqplug.solves.progress import Progress
 from uqplug.solves.recheck import Recheck
 from uqplug.solves.runner import Runner
 from uqplug.solves.solver import AT_POINT
+from uqplug.solves.source import Source
 from uqplug.solves.table import Table
 from uqplug.solves.threads import at_most
 
@@ -27,8 +28,10 @@ Result = TypeVar("Result")
 class Build:
     """Making one prepares the model, and refuses the journal of another study."""
 
-    def __init__(self, runner: Runner, journal: Journal | None, progress: Progress, inputs: Any) -> None:
-        self.runner, self.journal, self.progress = runner, journal, progress
+    def __init__(
+        self, runner: Runner, journal: Journal | None, progress: Progress, inputs: Any, source: Source
+    ) -> None:
+        self.runner, self.journal, self.progress, self.source = runner, journal, progress, source
         self.shared = self._prepare()
         self.inputs = Inputs.of(self._given_or_own(inputs))
         self.fingerprint = runner.solver.fingerprint() if journal else {}
@@ -75,9 +78,9 @@ class Build:
         """Check the journal's values against the model, and then start to add to it."""
         old = journal.study
         sizes = {self.runner.solver.group.size, *(old.ranks_per_solve if old else ())}
-        study = Study(seed, self.inputs, self.fingerprint, self.shared, tuple(sorted(sizes)))
+        study = Study(seed, self.inputs, self.fingerprint, self.shared, tuple(sorted(sizes)), self.source)
         if old and journal.has_values:
-            Recheck(journal, study, self._solve_one).run()
+            Recheck(journal, old, study, self._solve_one).run()
             if seed != old.seed:
                 self.progress.say(
                     f"The study in {journal.store} had another seed, so few of its solves will serve this "
@@ -119,8 +122,7 @@ class Build:
         unsolved = points[missing]
         for i, outcome in self.runner.solve(unsolved):
             outcomes[missing[i]] = outcome
-            if outcome.form != self._first_form or not outcome.form:
-                self._accept(unsolved[i], outcome)
+            self._accept(unsolved[i], outcome)
             self.progress.advance()
         return outcomes
 
@@ -133,7 +135,7 @@ class Build:
                 raise SolveError(f"The solve at {self.inputs.describe(point)} failed. {outcome.cause}")
             return
         self._first_form = self._first_form or outcome.form
-        if layout_of(outcome.form).entries != layout_of(self._first_form).entries:
+        if outcome.form != self._first_form:
             self.table.conform(point, outcome, self._first_form)
 
     def _solve_one(self, point: Floats) -> Outcome:

@@ -1,6 +1,7 @@
 """`execute`: the way in. It picks the runner, and makes every rank end alike."""
 
 import os
+import sys
 from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import nullcontext
@@ -20,7 +21,7 @@ from uqplug.solves.progress import Progress
 from uqplug.solves.roles import run_on_ranks
 from uqplug.solves.runner import Runner
 from uqplug.solves.solver import Solver
-from uqplug.solves.spread import communicator_of
+from uqplug.solves.source import Source
 from uqplug.solves.team import Team
 from uqplug.solves.threads import share_cores
 
@@ -45,11 +46,12 @@ def execute(
     `stream`, it sees only its latest batch, so that memory stays bounded however many points it asks for.
     Without `rng`, a stored study goes on with its own seed.
     """
-    model_comm = communicator_of(model)
+    given = model
+    model, model_comm = _adapted(given)
     team = Team(model_comm if comm is None else comm)
     check_launcher(team.comm)
     with team.together():
-        given, model = model, as_model(model)
+        model = as_model(model)
         journal = None if store is None else Journal(store)
         if executor is not None and team.size > 1:
             raise InputError("Give either an executor or a communicator of several ranks, not both.")
@@ -61,7 +63,8 @@ def execute(
         with journal or nullcontext(), runner:
             if journal:
                 journal.open()
-            build = Build(runner, journal, Progress(progress, store), inputs)
+            source = Source.of(given) if journal else Source()
+            build = Build(runner, journal, Progress(progress, store), inputs, source)
             study = journal.study if journal and rng is None else None
             return build.run(make_plan, study.seed if study else seed, stream)
 
@@ -73,3 +76,12 @@ def execute(
     return lead(
         Runner(solver) if executor is None else PoolRunner(solver, executor, isinstance(given, Model))
     )
+
+
+def _adapted(model: Any) -> tuple[Any, Any]:
+    """The model and the ranks that share its solves. Where DOLFINx is in use, its adapter has a say."""
+    if not (callable(model) and {"dolfinx", "petsc4py.PETSc"} <= sys.modules.keys()):
+        return model, getattr(model, "comm", None)
+    from uqplug.fenicsx.plain import adapted
+
+    return adapted(model)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from uqplug.errors import UQPlugError
 
 FAULTS = (Exception, SystemExit)  # all that ends a build, but for Ctrl-C
+_TRACEBACK = "Traceback on "
 
 
 def portable(error: BaseException, origin: str) -> BaseException:
@@ -15,9 +16,10 @@ def portable(error: BaseException, origin: str) -> BaseException:
     A traceback does not travel, so that of an unforeseen error goes along as a note.
     """
     copy = _copy(error)
-    if error.__traceback__ and not isinstance(error, UQPlugError):
+    has_travelled = any(note.startswith(_TRACEBACK) for note in getattr(error, "__notes__", []))
+    if error.__traceback__ and not (has_travelled or isinstance(error, UQPlugError)):
         frames = "".join(traceback.format_tb(error.__traceback__))
-        copy.add_note(f"Traceback on {origin}:\n{frames.rstrip()}")
+        copy.add_note(f"{_TRACEBACK}{origin}:\n{frames.rstrip()}")
     return copy
 
 

@@ -3,7 +3,8 @@
 import os
 import shutil
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from operator import attrgetter
 from pathlib import Path
 from uuid import uuid4
 
@@ -18,6 +19,7 @@ from uqplug.model import Shared
 from uqplug.solves import segments
 from uqplug.solves.crashes import Ending, read_endings
 from uqplug.solves.outcomes import Outcome, key_of
+from uqplug.solves.source import Source
 
 VERSION = 1
 _LOCK_WAIT = 3.0  # seconds; a job that was killed a moment ago may not be gone yet
@@ -33,6 +35,7 @@ class Study:
     fingerprint: dict[str, str]
     shared: Shared
     ranks_per_solve: tuple[int, ...]  # of all runs so far
+    source: Source = field(default_factory=Source)  # of the latest run
     version: int = VERSION
 
 
@@ -70,10 +73,8 @@ class Journal:
 
     def begin(self, study: Study) -> Path:
         """Make this the journal's study, and return a new folder for the files of this run."""
-        old = self.study
-        if not (
-            old and self.has_values and (old.seed, old.ranks_per_solve) == (study.seed, study.ranks_per_solve)
-        ):
+        of_run = attrgetter("seed", "ranks_per_solve", "source")
+        if not (self.study and self.has_values and of_run(self.study) == of_run(study)):
             records.save(study, self.folder / "study.h5")
         number = 1 + max((int(run.name.split("-")[1]) for run in self._runs()), default=0)
         run = self.folder / f"run-{number:05d}-{uuid4().hex[:8]}"  # unique even where locks do not work

@@ -73,10 +73,9 @@ class Progress:
             counts += [f"{self.failed:,} failed"] * bool(self.failed)
             total = f"{self.solved + self.reused:,} solves in {_clock(monotonic() - self._began)}"
             summary = ", ".join([total, *counts])
-            kept = f". They are kept in {self.store}, and the same command goes on from them." * bool(
-                self.store
-            )
-            _write(f"uqplug: {summary}" if completed else f"uqplug: stopped after {summary}{kept}")
+            if self.store and not completed:
+                summary += f". They are kept in {self.store}, and the same command goes on from them."
+            _write(f"uqplug: {summary}" if completed else f"uqplug: stopped after {summary}")
 
     def _outlook(self, now: float) -> str:
         assert self._plan

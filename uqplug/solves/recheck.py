@@ -1,4 +1,4 @@
-"""Whether the model still gives the values in the journal. One stored point is solved again."""
+"""Whether the model still gives the values in the journal. A stored point or three are solved again."""
 
 from collections import Counter
 from itertools import combinations
@@ -21,58 +21,79 @@ _NOISE_MARGIN = 5
 
 
 class Recheck:
-    def __init__(self, journal: Journal, study: Study, solve: Solve) -> None:
-        self.journal, self.study, self.solve = journal, study, solve
-        keys = _keep_usual_form(journal)
-        # On a cut through the centre, a change may not show. This point is off the centre in every input.
-        scores = study.inputs.to_normal(points_of(keys))
-        key = keys[np.argmax(np.minimum(np.abs(scores), 1).sum(axis=1))]
-        self.point, self.old = points_of([key])[0], journal.outcomes[key].row()
-        self.layout = layout_of(journal.outcomes[key].form)
-        self.others = keys[:: len(keys) // 16 + 1]
+    def __init__(self, journal: Journal, old: Study, new: Study, solve: Solve) -> None:
+        self.journal, self.inputs, self.solve = journal, new.inputs, solve
+        self.keys = _keep_usual_form(journal)
+        self.layout = layout_of(journal.outcomes[self.keys[0]].form)
+        self.others = self.keys[:: len(self.keys) // 16 + 1]
+        self.edited, self.repartitioned = new.source.was_edited(old.source), len(new.ranks_per_solve) > 1
+        # Another processor moves an iterative solver's result, but where the model differs that is no excuse.
+        same_source = new.source == old.source
+        self.tolerance = _REPARTITIONED if self.repartitioned else _SOLVER_TOLERANCE if same_source else 0.0
 
     def run(self) -> None:
         """Refuse a model whose values differ by more than its noise explains."""
-        new = self._repeat()
-        changed = self._changed_outputs(new)
-        if changed.any():
-            name, part = list(self.layout.columns.items())[np.argmax(changed)]
-            worst = part.start + np.argmax(np.abs(new - self.old)[part])
-            what = f" for {name!r}" if self.layout.named else ""
-            raise self._refusal(f"it gave {self.old[worst]:.10g}{what}, and now {new[worst]:.10g}")
+        for key in self._telling_points():
+            point, old = points_of([key])[0], self._row(key)
+            new = self._repeat(point)
+            changed = self._changed_outputs(point, old, new)
+            if changed.any():
+                name, part = list(self.layout.columns.items())[np.argmax(changed)]
+                worst = part.start + np.argmax(np.abs(new - old)[part])
+                what = f" for {name!r}" if self.layout.named else ""
+                raise self._refusal(point, f"it gave {old[worst]:.12g}{what}, and now {new[worst]:.12g}")
 
-    def _changed_outputs(self, new: Floats) -> Bools:
-        spreads = np.array([self._norms(self.journal.outcomes[key].row() - self.old) for key in self.others])
-        allowed = _allowance(self._norms(self.old), spreads.max(axis=0), len(self.study.ranks_per_solve) > 1)
-        excess = self._norms(new - self.old) - allowed
-        repeats, noise = [new], np.zeros(len(excess))
+    def _telling_points(self) -> list[bytes]:
+        # On a cut through the centre, a change may not show. This point is off the centre in every input.
+        scores = self.inputs.to_normal(points_of(self.keys))
+        chosen = [np.argmax(np.minimum(np.abs(scores), 1).sum(axis=1))]
+        if self.edited:  # a new cap or branch shows where the results are lowest or highest
+            parts = self.layout.columns.values()
+            sums = np.array([[row[part].sum() for part in parts] for row in map(self._row, self.keys)])
+            shares = (sums - np.median(sums, axis=0)) / np.where(spans := np.ptp(sums, axis=0), spans, 1)
+            chosen += [shares.min(axis=1).argmin(), shares.max(axis=1).argmax()]
+        return [self.keys[index] for index in dict.fromkeys(chosen)]
+
+    def _changed_outputs(self, point: Floats, old: Floats, new: Floats) -> Bools:
+        excess = self._norms(new - old) - self._allowance(old)
+        repeats, noise = [new], np.zeros_like(excess)
         while (excess > _NOISE_MARGIN * noise).any() and len(repeats) <= _MOST_REPEATS:
             # Noise may come of what was solved before, so another point goes in between.
             self.solve(points_of(self.others)[len(repeats) % len(self.others)])
-            repeats.append(self._repeat())
-            noise = np.array([self._norms(one - other) for one, other in combinations(repeats, 2)]).max(
-                axis=0
-            )
+            repeats.append(self._repeat(point))
+            noise = np.max([self._norms(one - other) for one, other in combinations(repeats, 2)], axis=0)
             if not noise[excess > 0].all():  # an output that changed, and has no noise
                 break
         return excess > _NOISE_MARGIN * noise
 
-    def _repeat(self) -> Floats:
-        outcome = self.solve(self.point)
+    def _allowance(self, old: Floats) -> Floats:
+        """How far each output may differ without further solves to measure the noise."""
+        sizes, spread = (
+            self._norms(old),
+            np.max([self._norms(self._row(key) - old) for key in self.others], 0),
+        )
+        # An output that is zero but for round-off comes out quite different on another partition.
+        round_off = _ROUND_OFF * (sizes.max() if self.repartitioned else sizes)
+        return np.maximum(np.minimum(self.tolerance * sizes, _SHARE_OF_SPREAD * spread), round_off)
+
+    def _repeat(self, point: Floats) -> Floats:
+        outcome = self.solve(point)
         if outcome.cause:
-            raise self._refusal(f"it solved before, and fails now: {outcome.cause.rstrip('.')}")
+            raise self._refusal(point, f"it solved before, and fails now: {outcome.cause.rstrip('.')}")
         try:
             return conform(outcome, self.layout)
         except ModelError:
-            raise self._refusal(f"it returned {self.layout}, and now {layout_of(outcome.form)}") from None
+            finding = f"it returned {self.layout}, and now {layout_of(outcome.form)}"
+            raise self._refusal(point, finding) from None
+
+    def _row(self, key: bytes) -> Floats:
+        return self.journal.outcomes[key].row()
 
     def _norms(self, row: Floats) -> Floats:
         return np.array([np.linalg.norm(row[part]) for part in self.layout.columns.values()])
 
-    def _refusal(self, finding: str) -> StoreError:
-        return refusal(
-            self.journal, f"the model changed. At {self.study.inputs.describe(self.point)} {finding}"
-        )
+    def _refusal(self, point: Floats, finding: str) -> StoreError:
+        return refusal(self.journal, f"the model changed. At {self.inputs.describe(point)} {finding}")
 
 
 def _keep_usual_form(journal: Journal) -> list[bytes]:
@@ -86,12 +107,3 @@ def _keep_usual_form(journal: Journal) -> list[bytes]:
         if outcome.cause or shapes[outcome.form] == shapes[usual]
     }
     return [key for key, outcome in journal.outcomes.items() if outcome.form == usual]
-
-
-def _allowance(sizes: Floats, spread: Floats, repartitioned: bool) -> Floats:
-    """How far each output may differ without further solves to measure the noise."""
-    tolerance = np.minimum(
-        (_REPARTITIONED if repartitioned else _SOLVER_TOLERANCE) * sizes, _SHARE_OF_SPREAD * spread
-    )
-    # An output that is zero but for round-off comes out quite different on another partition.
-    return np.maximum(tolerance, _ROUND_OFF * (sizes.max() if repartitioned else sizes))

@@ -11,7 +11,6 @@ import numpy as np
 import ufl
 from dolfinx import fem
 from dolfinx.fem.petsc import LinearProblem, NonlinearProblem
-from mpi4py import MPI
 from numpy.typing import ArrayLike
 from petsc4py import PETSc
 
@@ -20,15 +19,17 @@ from uqplug.errors import InputError, SolveError
 from uqplug.fenicsx import requests
 from uqplug.fenicsx.attached import checks
 from uqplug.fenicsx.attached.bindings import FieldBinding, bind
+from uqplug.fenicsx.attached.frozen import FrozenMatrices
 from uqplug.fenicsx.attached.functionals import Functional
 from uqplug.fenicsx.attached.state import State
+from uqplug.fenicsx.communicators import communicator
 from uqplug.fenicsx.convergence import watching
 from uqplug.fenicsx.fingerprint import digest, problem_digests
 from uqplug.fenicsx.form_cache import safe_form_cache
 from uqplug.fenicsx.new_meshes import NewMeshes
 from uqplug.fenicsx.outputs import OutputReader
 from uqplug.fenicsx.probes import Probe
-from uqplug.fenicsx.reach import FUNCTIONS, MESHES, Reach, array_of
+from uqplug.fenicsx.reach import FUNCTIONS, Reach, array_of
 from uqplug.fenicsx.tuned import tune
 from uqplug.inputs import Inputs
 from uqplug.layout import UNNAMED
@@ -52,7 +53,7 @@ def attach(
             a random field, or of a setter function and a law. A law alone is a keyword argument of `problem`.
         outputs: By name, a `Function`, a scalar form, a UFL expression, a pair of a `Function` and points, or
             a function that returns numbers. By default, what the solve returns.
-        comm: The ranks that share a solve. Needed only where `problem` builds its own mesh on several.
+        comm: The ranks that share a solve. By default those of the meshes that `problem` uses or makes.
     """
     return AttachedModel(problem, inputs, outputs, comm=comm)
 
@@ -152,9 +153,10 @@ class AttachedModel(Model):
             if hasattr(each.target, "_cpp_object")
         }
         solving, reading, self._reach = Reach(problem), Reach(*outputs), Reach(problem, *targets, *outputs)
-        self.comm = _communicator(self._reach, targets) if comm is None else comm
+        self.comm = communicator(self._reach) if comm is None else comm
         self._state = State(self._reach, [each for each in reading.all(list) if each in solving], self.comm)
         self._tuned = tune(self._reach)
+        self._frozen = FrozenMatrices(Reach() if self._is_plain else solving, self.comm)
         self._primed = all(ksp.getPC().getType() in _FORGETFUL for ksp in self._reach.all(PETSc.KSP) if ksp)
         self._doubted = {
             name for name, each in self._objects.items() if not (each in solving or each in reading)
@@ -184,10 +186,10 @@ class AttachedModel(Model):
                 stack.enter_context(tuned.installed())
             if not self._is_plain:
                 stack.enter_context(self._new_meshes.counted())
-            returned = self._solve_at(x)
-            results = {name: get(returned) for name, get in self._requests.items()} or requests.by_name(
-                returned
-            )
+            with self._frozen.checked(watch):
+                returned = self._solve_at(x)
+            asked = {name: get(returned) for name, get in self._requests.items()}
+            results = asked or requests.by_name(returned)
             values = self._reader.read(results or {UNNAMED: returned})
         self._tolerance = max(self._tolerance, watch.loosest)
         for name, value in values.items():
@@ -199,6 +201,7 @@ class AttachedModel(Model):
         keywords: dict[str, Any] = {}
         for binding, columns in zip(self._bindings, self._columns, strict=True):
             keywords |= binding.assign(x[columns])
+        self._frozen.note_inputs()
         watched = {} if self._verified or self._is_plain else self._objects
         assigned = {name: array_of(each).tobytes() for name, each in watched.items()}
         returned = self._solve(**keywords)
@@ -232,10 +235,3 @@ def _problem_of(given: Any) -> Any:
             f"{type(given).__name__}. Wrap the solve in a function, as in lambda: solver.solve(b, x)."
         )
     return given
-
-
-def _communicator(reach: Reach, targets: list[Any]) -> Any:
-    """That of the widest mesh in use. The reach and the Constants keep the meshes, and so it, alive."""
-    meshes = reach.all(MESHES)
-    meshes += [each.ufl_domain().ufl_cargo() for each in targets if isinstance(each, fem.Constant)]
-    return max((mesh.comm for mesh in meshes if mesh), key=lambda comm: comm.size, default=MPI.COMM_SELF)

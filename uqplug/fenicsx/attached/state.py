@@ -10,7 +10,8 @@ import numpy as np
 from dolfinx import fem
 from petsc4py import PETSc
 
-from uqplug.fenicsx.reach import CONSTANTS, FUNCTIONS, MESHES, Reach, Variable, array_of
+from uqplug.fenicsx.reach import CONSTANTS, FUNCTIONS, MESHES, Reach, array_of
+from uqplug.references import Variable
 
 Result = TypeVar("Result")
 

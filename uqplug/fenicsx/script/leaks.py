@@ -2,8 +2,6 @@
 
 import gc
 import logging
-import re
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partialmethod
@@ -15,12 +13,11 @@ from dolfinx.mesh import Mesh
 from mpi4py import MPI
 from petsc4py import PETSc
 
-from uqplug.fenicsx.new_meshes import without_parmetis
+from uqplug.fenicsx.new_meshes import without_parmetis, without_viewers
 from uqplug.fenicsx.script.patches import Patches
 
 _RESERVE = 200  # communicators. MPICH has about 2000, a run holds a dozen, and running out is a segfault.
 _OWNERS = 50  # meshes and spaces that are kept to the end of a run
-_PRINTING = re.compile(r"(^|_)(monitor|view|converged_reason)(_|$)")  # among PETSc's options
 _SETTLED = 2  # runs, after which the libraries have loaded all that they need
 _GROWTH, _SLACK = 1.1, 32e6  # of memory, beyond which a process counts as worn
 
@@ -55,7 +52,7 @@ class Cleaner:
             handler.close()
         self._runs += 1
         if self._runs == _SETTLED:
-            _silence_viewers(self._patches)
+            self._patches.enter_context(without_viewers())  # the log has those of the first runs
             gc.freeze()
             self._memory_limit = _GROWTH * psutil.Process().memory_info().rss + _SLACK
 
@@ -96,30 +93,3 @@ def _log_handlers() -> set[tuple[logging.Logger, logging.Handler]]:
     return {
         (each, handler) for each in loggers if isinstance(each, logging.Logger) for handler in each.handlers
     }
-
-
-def _silence_viewers(patches: Patches) -> None:
-    """Turn off PETSc's monitors and views, which the log has of the first runs.
-
-    For each new mesh they make a viewer that keeps its communicator for good, and an entry in a table of 256.
-    PETSc crashes when that is full.
-    """
-
-    def set_from_options(original: Callable[..., None], solver: Any) -> None:
-        options = PETSc.Options()
-        for name in filter(_PRINTING.search, options.getAll()):
-            options.delValue(name)
-        original(solver)
-
-    def view(original: Callable[..., None], viewed: Any, viewer: Any = None) -> None:
-        if viewer is not None:
-            original(viewed, viewer)
-
-    solvers = [PETSc.KSP, PETSc.SNES, PETSc.TS, PETSc.TAO]
-    if "slepc4py.SLEPc" in sys.modules:
-        solvers.append(sys.modules["slepc4py.SLEPc"].EPS)
-        patches.wrap(solvers[-1], "errorView", lambda *args, **keywords: None)
-    for kind in solvers:
-        patches.wrap(kind, "setFromOptions", set_from_options)
-    for kind in (*solvers, PETSc.PC, PETSc.Mat, PETSc.Vec):
-        patches.wrap(kind, "view", view)

@@ -9,23 +9,9 @@ from dolfinx import fem
 from dolfinx.fem import petsc
 from petsc4py import PETSc
 
-from uqplug.fenicsx.reach import array_of
+from uqplug.fenicsx.reach import Dependencies
 from uqplug.fenicsx.tuned.assembly import Assembler
 from uqplug.fenicsx.tuned.symmetric import SymmetricSystem
-
-
-class _Dependencies:
-    """The numbers that a compiled form reads."""
-
-    def __init__(self, form: Any) -> None:
-        compiled = form._cpp_object
-        self._arrays = [array_of(each) for each in (*compiled.coefficients, *compiled.constants, form.mesh)]
-        self._seen: list[bytes] = []
-
-    def changed(self) -> bool:
-        """Whether any differs, on this rank, from the last time that this was asked."""
-        before, self._seen = self._seen, [array.tobytes() for array in self._arrays]
-        return before != self._seen
 
 
 class TunedLinear:
@@ -36,7 +22,7 @@ class TunedLinear:
 
     def __init__(self, problem: Any) -> None:
         self._problem, self._comm = problem, problem.a.mesh.comm
-        self._of_matrix, self._of_load = _Dependencies(problem.a), _Dependencies(problem.L)
+        self._of_matrix, self._of_load = Dependencies(problem.a), Dependencies(problem.L)
         self._assembler = Assembler(problem.a, problem.A)
         self._load = np.zeros_like(problem.u.x.array)
         self._assembled: Any = None  # the conditions, and PETSc's count of changes, of the matrix made here
@@ -66,7 +52,7 @@ class TunedLinear:
         """Collective."""
         problem = self._problem
         stale = self._of_matrix.changed() or self._assembled != (list(problem.bcs), problem.A.stateGet())
-        if stale if self._comm.size == 1 else self._comm.allreduce(stale):
+        if self._comm.allreduce(stale):
             self._assembled = None
             self._assemble_matrix()
             self._assembled = list(problem.bcs), problem.A.stateGet()

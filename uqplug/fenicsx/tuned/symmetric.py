@@ -19,9 +19,8 @@ class SymmetricSystem:
     def __init__(self, matrix: Any) -> None:
         """`matrix` is a CSR array whose values change in place."""
         self._matrix = matrix
-        self._credit = int(
-            _may_be_definite(matrix)
-        )  # it gives up once it has declined more than it has helped
+        # It gives up once it has declined more often than it has helped.
+        self._credit = int(_may_be_definite(matrix))
         self._cholesky: Any = None
         self._left_out = np.empty(0, dtype=np.int64)
 
