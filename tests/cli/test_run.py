@@ -49,6 +49,7 @@ def test_a_ready_model_by_name(run, tmp_path):
         ("run model.py --budget many", 2, "--budget"),
         ("run model.py --quantile 95", None, "95"),
         ("run modell.py", None, "Did you mean 'model.py'"),
+        ("run poisson --set mesh=part.msh", None, "run poisson_mesh"),
         ("run poison", None, "Did you mean 'poisson'"),
     ],
 )
@@ -57,6 +58,15 @@ def test_an_error_is_one_message_and_a_status(run, tmp_path, words, ranks, messa
     assert ended.returncode and ended.stderr.startswith("Error: ") and message in ended.stderr
     assert len(ended.stderr.splitlines()) == 1
     assert not (tmp_path / "study").exists()
+
+
+def test_an_error_in_a_solve_on_another_rank_keeps_the_users_line(run, tmp_path):
+    failing = "        time.sleep(0.05) if MPI.COMM_WORLD.rank == 0 else {}['late']\n"
+    (tmp_path / "model.py").write_text(
+        "import time" + MODEL.replace("        return {", failing + "        return {")
+    )
+    ended = run("run", "model.py", ranks=2, check=False, timeout=60)
+    assert ended.returncode and "Error: model.py, line 8: KeyError: 'late'" in ended.stderr
 
 
 def test_the_traceback_comes_on_request(run):

@@ -1,7 +1,9 @@
 """`uqplug run` and `uqplug check` on scripts, under real mpirun."""
 
 # ruff: noqa: RUF001
+import os
 import re
+import signal
 import sys
 from pathlib import Path
 
@@ -11,6 +13,7 @@ import pytest
 from scipy.spatial import KDTree
 
 import uqplug
+from uqplug.solves.team import wait_until
 
 DEMOS = Path(sys.prefix, "etc/conda/test-files/fenics-dolfinx/0/python/demo")
 QUICK = ("--seed", 0, "--samples", 500)
@@ -134,11 +137,40 @@ def test_a_group_stops_before_a_leak_uses_up_the_communicators(folder):
 def test_check_lists_names_and_doubts(folder, contents):
     with Path("poisson.py").open("a") as script:
         script.write("jitter = np.random.rand()\nopen('notes.txt', 'w').close()\n")
+        script.write("def twice(u):\n    return 2 * u\ntwice(uh)\n")
     before = contents(folder)
     variable, readable, remarks = launch.run("uqplug", "check", "poisson.py", "--", 4).stdout.split("\n\n")
     names = [[line.split()[0] for line in part.splitlines()[1:]] for part in (variable, readable)]
     assert {"L", "load", "wall", "kappa"} <= set(names[0]) and "peak" not in names[0]
-    assert {"uh", "integral", "peak"} <= set(names[1]) and "load" not in names[1]
+    assert {"uh", "integral", "peak"} <= set(names[1]) and not {"load", "twice.u"} & set(names[1])
     assert re.search(r"cells +4 +line 11", variable)
     assert "Two runs differ in jitter" in remarks and "writes notes.txt, u.pvd" in remarks
     assert contents(folder) == before
+
+
+def test_a_group_fills_a_field_of_which_the_script_sets_only_one_ranks_part(folder):
+    Path("script.py").write_text("""
+import ufl
+from dolfinx import fem, mesh
+from mpi4py import MPI
+line = mesh.create_unit_interval(MPI.COMM_WORLD, 20)
+k = fem.Function(fem.functionspace(line, ("DG", 0)))
+k.x.array[mesh.locate_entities(line, 1, lambda x: x[0] < 0.11)] = 50
+""")
+    law = "k=gaussian_field(mean=1, std=0.1, length=1, modes=1)"
+    command = ("uqplug", "run", "script.py", "--vary", law, "--output", "k", "--budget", 20, *QUICK)
+    launch.run(*command, "--ranks-per-solve", 2, ranks=2, timeout=90)
+    np.testing.assert_allclose(uqplug.load("study/surrogate.h5")([[0]])["k"], 1, rtol=1e-4)
+
+
+def test_a_killed_job_leaves_no_temporary_folder(folder, tmp_path):
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    Path("script.py").write_text("import time\na = y = 1.0\ntime.sleep(100)")
+    command = ("uqplug", "run", "script.py", "--vary", "a=uniform(1, 2)", "--output", "y")
+    log = Path("study/logs/script-0.log")
+    with launch.start(*command, env={"TMPDIR": str(scratch)}) as job:
+        assert wait_until(lambda: log.exists() and "===" in log.read_text(), 90)
+        assert list(scratch.glob(".uqplug-*"))
+        os.killpg(job.pid, signal.SIGKILL)
+    assert wait_until(lambda: not list(scratch.glob(".uqplug-*")), 30)

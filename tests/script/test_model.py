@@ -230,3 +230,44 @@ def test_names_are_checked_before_anything_runs(folder):
         model_of("poisson.py", ["stifness"], ["uh"])
     with pytest.raises(InputError, match="varied twice"):
         model_of("poisson.py", ["rate", "rate@16"], ["uh"])
+
+
+FUNCTION = """from dolfinx import fem, mesh
+from mpi4py import MPI
+line = mesh.create_unit_interval(MPI.COMM_WORLD, 8)
+u = fem.Function(fem.functionspace(line, ("DG", 0)))
+"""
+
+
+def test_steps_without_a_solver_are_not_taken_for_the_filling_of_a_function(folder):
+    script = written(FUNCTION + "u.x.array[:] = 7\nfor step in range(3):\n    u.x.array[:] *= 0.5")
+    with model_of(script, ["u"], ["u"]) as model, pytest.raises(InputError, match=r"lines 6 to 7.*u@LINE"):
+        model.prepare()
+    with model_of(script, ["u@5"], ["u"]) as model:
+        assert_allclose(model([1.6])["u"], 0.2)
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ("k = fem.Constant(line, 1.0)\nk.value = 2", "no `.value`.*k@LINE.*line 6"),
+        ("k = 1.0\nu.x.array[:2] = k", "line 6: .*make that Function the field"),
+    ],
+)
+def test_a_field_that_is_used_as_a_number_is_refused(folder, lines, message):
+    vary = {"k": uqplug.GaussianField(uqplug.Gaussian(0.5), modes=1)}
+    with model_of(written(FUNCTION + lines), vary, ["u"]) as model, pytest.raises(ValueError, match=message):
+        model.prepare()
+
+
+def test_paths_that_the_script_computes_stay_in_the_private_view(folder, contents):
+    (folder / "../results").mkdir()
+    script = written(f"""
+from pathlib import Path
+a = 1.0
+(Path("../results").resolve() / "new.txt").write_text("")
+y = a * len(f"{{a:.0f}}{folder}" + "{folder}")
+""")
+    with model_of(script, ["a"], ["y"]) as model:
+        assert model([1.0])["y"] == 1 + 2 * len(str(folder))
+    assert not contents(folder / "../results")

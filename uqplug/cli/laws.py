@@ -186,9 +186,7 @@ def lognormal_field(
 ) -> fields.RandomField:
     if std is not None:
         sigma = _median_and_sigma(mean, std, median, sigma)[1]
-    if sigma is None or (
-        mean is None and median is None
-    ):  # a default would silently replace the script's scale
+    if sigma is None or (mean is None and median is None):  # a default would replace the script's scale
         raise InputError("Give its median and sigma, the deviation of its logarithm, or its mean and std.")
     kernel = _covariance(covariance, length, nu)
     return fields.LogNormalField(kernel, sigma, mean=mean, median=median, modes=modes, share=share)

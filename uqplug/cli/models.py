@@ -15,7 +15,7 @@ from typing import Any
 
 from uqplug.cli.literals import split_pair
 from uqplug.cli.settings import read_settings
-from uqplug.errors import InputError, ModelError, unknown_name
+from uqplug.errors import InputError, ModelError, UnknownNameError, unknown_name
 from uqplug.fenicsx.script import source
 
 
@@ -41,10 +41,18 @@ class Request:
                 raise InputError(
                     f"{extra!r} is only for a plain script. Give a model its options with --set."
                 )
-            model = setup(group, **read_settings(setup, self.settings))
+            model = setup(group, **self._options(setup))
         if not callable(model):
             raise ModelError(f"setup returned {model!r}. Return the model, such as what attach gives.")
         return model
+
+    def _options(self, setup: Callable[..., Any]) -> dict[str, Any]:
+        try:
+            return read_settings(setup, self.settings)
+        except UnknownNameError as error:
+            if self.name == "poisson":
+                error.add_note("For a mesh and boundary conditions of your own, run poisson_mesh.")
+            raise
 
     def _script(self, group: Any, out: Path, rank: int) -> Any:
         from uqplug.cli.laws import parse_law

@@ -13,16 +13,7 @@ from typing import Any, Literal
 from uqplug.cli import literals
 from uqplug.errors import InputError, unknown_name
 
-_TRUTH = {
-    "true": True,
-    "yes": True,
-    "on": True,
-    "1": True,
-    "false": False,
-    "no": False,
-    "off": False,
-    "0": False,
-}
+_TRUTH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 _WORDS = {int: "a whole number", float: "a number", bool: "true or false"}
 
 

@@ -52,7 +52,11 @@ def _variable_row(name: str, entry: Entry, findings: Findings) -> tuple[str, ...
 
 def _readable_rows(findings: Findings, unsteady: list[str]) -> list[tuple[str, ...]]:
     """Functions first. Numbers that end as they began are parameters, and are left out."""
-    began = {name: entry.description for name, entry in findings.variable.items() if not entry.follows}
+    began = {
+        name: entry.description
+        for name, entry in findings.variable.items()
+        if findings.solves or not entry.follows  # with no solver, what is computed may be the result
+    }
     entries = [
         (name, entry)
         for name, entry in findings.readable.items()

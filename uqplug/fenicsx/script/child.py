@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import weakref
+from collections.abc import Iterable
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any
@@ -31,7 +32,8 @@ class Child:
         self._log = log
         self._pipe, far_end = Pipe()
         environment = {k: v for k, v in os.environ.items() if not k.startswith(_LAUNCHER_PREFIXES)}
-        scratch = tempfile.mkdtemp(prefix=".uqplug-")  # whichever process outlives the other removes it
+        scratch = tempfile.mkdtemp(prefix=".uqplug-")
+        sweeper, lifeline = _start_sweeper(scratch)
         with far_end, log.open("ab") as output:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, str(far_end.fileno()), scratch],
@@ -39,9 +41,10 @@ class Child:
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                pass_fds=[far_end.fileno()],
+                pass_fds=[far_end.fileno(), lifeline],
             )
-        self.close = weakref.finalize(self, _stop, self._process, self._pipe, scratch)
+        os.close(lifeline)
+        self.close = weakref.finalize(self, _stop, (self._process, sweeper), self._pipe, scratch)
         try:
             self.call(kind, *arguments)
         except (CrashError, ModelError) as error:
@@ -70,26 +73,39 @@ class Child:
         return CrashError(message)
 
 
-def _stop(process: subprocess.Popen[bytes], pipe: Connection, scratch: str) -> None:
+def _start_sweeper(folder: str) -> tuple[subprocess.Popen[bytes], int]:
+    """A process that removes `folder` once the descriptor that comes with it is closed everywhere.
+
+    A launcher kills a rank and its children at once, so the sweeper stands outside their session.
+    """
+    watched, lifeline = os.pipe()
+    sweeper = subprocess.Popen(
+        ["/bin/sh", "-c", 'read -r line; rm -rf -- "$0"', folder],
+        stdin=watched,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    os.close(watched)
+    return sweeper, lifeline
+
+
+def _stop(processes: Iterable[subprocess.Popen[bytes]], pipe: Connection, scratch: str) -> None:
     pipe.close()
-    process.kill()  # it holds nothing that must be saved
-    process.wait()
+    for process in processes:
+        process.kill()  # it holds nothing that must be saved
+        process.wait()
     shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _serve(pipe: Connection, scratch: str) -> None:
-    def end(number: int, frame: Any = None) -> None:
-        """Never by an exception: a script might catch it, and pass half a solve off as whole."""
-        shutil.rmtree(scratch, ignore_errors=True)
-        signal.signal(number, signal.SIG_DFL)
-        signal.raise_signal(number)
-
     try:
         served = _start(pipe)
         os.chdir(scratch)  # between runs too, nothing may write to the user's folder
         faulthandler.enable()
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # only now, since PETSc takes them
-            signal.signal(number, end)
+        # Only now, since PETSc takes them. An exception might be caught, and half a solve pass for whole.
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, signal.SIG_DFL)
         signal.signal(signal.SIGPIPE, signal.SIG_IGN)
         while True:
             method, arguments = pipe.recv()
@@ -99,7 +115,7 @@ def _serve(pipe: Connection, scratch: str) -> None:
                 result = error
             pipe.send(result)
     except (EOFError, ConnectionError):  # the parent is gone
-        end(signal.SIGTERM)
+        os._exit(1)
 
 
 def _start(pipe: Connection) -> Any:

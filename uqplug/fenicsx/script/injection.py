@@ -1,5 +1,6 @@
 """Gives a script's variables their values for one sample, as the script assigns them."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -23,6 +24,18 @@ from uqplug.model import Shared
 _ALMOST_ZERO = 1e-100  # UFL drops a term with the factor 0.0, and refuses a form that has no term left
 
 
+class _StandIn(fem.Function):
+    """A random field in the place of a Constant. A plain Function would take `.value = 2` and ignore it."""
+
+    def _refuse(self, new: Any = None) -> None:
+        raise InputError(
+            f"{self.name} is a random field, and has no `.value` to read or set. If this line comes before "
+            f"the forms, put the field in after it, with {self.name}@LINE. Or make another factor the field."
+        )
+
+    value = property(_refuse, _refuse)
+
+
 class FieldInput:
     """A random field that outlives the meshes of single runs. Its modes are those of the first."""
 
@@ -38,10 +51,10 @@ class FieldInput:
         self.bound.rebind(function)
         self.bound.assign(coefficients[: self.bound.modes])
 
-    def new_function(self, domain: Any, coefficients: Floats) -> Any:
+    def new_function(self, domain: Any, coefficients: Floats, name: str) -> Any:
         # Continuous, so that it may stand wherever a number can: on interior facets too.
         mesh = dolfinx.mesh.Mesh(domain.ufl_cargo(), domain)
-        function = fem.Function(fem.functionspace(mesh, ("Lagrange", 1)))
+        function = _StandIn(fem.functionspace(mesh, ("Lagrange", 1)), name=name)
         self.fill(function, coefficients)
         return function
 
@@ -69,6 +82,7 @@ class Injector:
         self.latest: dict[Target, Any] = {}  # the last value of each variable that has a hook
         self.overwritten: dict[str, str] = {}  # where the script changed a varied value, by label
         self.flattened: set[str] = set()  # Functions whose variation in space the law has replaced
+        self.discarded: Counter[tuple[str, str]] = Counter()  # by label and place: sums of what it replaced
         self._sites, self._sample, self._fields, self.watch = sites, sample, fields, watch
         self._held: dict[Target, _Held] = {}
 
@@ -87,12 +101,13 @@ class Injector:
         return value
 
     def passed(self, place: str) -> None:
-        for target, held in list(self._held.items()):
+        """Never collective: one rank alone may get here, or see its part of a Function change."""
+        for target, held in self._held.items():
             now = values.follow(held.holder, target.steps)
             if not values.can_vary(now) or np.array_equal(values.numbers_of(now), held.expected):
                 continue
-            if isinstance(now, fem.Function) and held.solves == self.watch.solves:
-                self._inject(held.site, held.holder)  # the script has only filled it with its own values
+            if isinstance(now, fem.Function) and held.solves == self.watch.solves and not target.line:
+                self._refill(target, now.x.array, held.expected, place)
             else:
                 self.overwritten.setdefault(target.label, place)
 
@@ -114,25 +129,33 @@ class Injector:
         )
         return holder
 
+    def _refill(self, target: Target, array: Any, expected: Any, place: str) -> None:
+        """The script seems only to have filled a Function with its own values. `verify` makes sure."""
+        self.discarded[target.label, place] += np.nansum(abs(array[array != expected])).item()
+        self._put(target, array, expected)
+
+    def _put(self, target: Target, array: Any, new: Any) -> None:
+        if target not in self._fields and (array != array.flat[:1]).any():
+            self.flattened.add(target.label)
+        array[...] = new
+
     def _as_number(self, target: Target, old: Any) -> Any:
         new = self._sample[target]
         if values.is_number(old):
             new = new or _ALMOST_ZERO
             return old.dtype.type(new) if isinstance(old, np.inexact) else new
         _check_scalar(target, old)
-        array = values.numbers_of(old)
-        if (array != array.flat[:1]).any():
-            self.flattened.add(target.label)
-        array[...] = new
+        self._put(target, values.numbers_of(old), new)
         return old
 
     def _as_field(self, target: Target, old: Any) -> Any:
         field, coefficients = self._fields[target], self._sample[target]
+        on_domain = partial(field.new_function, coefficients=coefficients, name=target.label)
         if values.is_number(old):
-            return Deferred(target.label, cache(partial(field.new_function, coefficients=coefficients)))
+            return Deferred(target.label, cache(on_domain))
         _check_scalar(target, old)
         if isinstance(old, fem.Constant):
-            return field.new_function(old.ufl_domain(), coefficients)
+            return on_domain(old.ufl_domain())
         field.fill(old, coefficients)
         return old
 

@@ -2,7 +2,6 @@
 
 import ast
 import copy
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import CodeType
@@ -22,6 +21,7 @@ class Site:
     place: str  # "line 12", for messages
     follows: tuple[str, ...]  # the script's variables and functions that the value is made from
     wrapped_later: bool  # a later line has E = Constant(mesh, E)
+    is_argument: bool  # the site is the head of a function
 
 
 class Hooks(Protocol):
@@ -95,7 +95,9 @@ class Program:
         name = target.variable
         wrapped_later = statement.lineno < self._wraps.get(name, 0)
         follows = tuple(other for other in _reads(statement) if other in self._own_names)
-        self.sites.append(Site(target, self._place(statement), follows, wrapped_later))
+        self.sites.append(
+            Site(target, self._place(statement), follows, wrapped_later, source.opens_scope(statement))
+        )
         call = f"{HOOKS}.assigned({len(self.sites) - 1}, {name})"
         return _statement(f"{name} = {call}" if rebind else call, statement)
 
@@ -131,8 +133,13 @@ def _reads(statement: ast.stmt) -> list[str]:
 
 
 def _relocate_paths(tree: ast.Module, relocate: Callable[[str], str]) -> None:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Constant) and isinstance(node.value, str) and os.path.isabs(node.value):
+    tails: set[ast.AST] = set()  # such as the "/data" of f"{here}/data" and of here + "/data"
+    for node in ast.walk(tree):  # parents first
+        if isinstance(node, ast.JoinedStr):
+            tails.update(node.values[0 if node in tails else 1 :])
+        elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+            tails.add(node.right)
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in tails:
             node.value = relocate(node.value)
 
 

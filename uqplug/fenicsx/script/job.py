@@ -27,7 +27,7 @@ class Outcome:
     results: dict[str, Any]
     overwritten: dict[str, str]  # where the script changed a varied value, by label
     flattened: set[str]  # Functions whose variation in space a law for a number has replaced
-    tolerance: float  # the loosest of its iterative linear solvers, or 0
+    discarded: dict[tuple[str, str], float]  # by label and place: sums of the values that a law has replaced
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -25,7 +26,6 @@ from uqplug.model import Model, Shared
 from uqplug.spaces import OutputSpace
 
 _SAMPLER = "uqplug.fenicsx.script.sampler:Sampler"
-_TYPE_HINT = " Note that a varied number is a float, never a count, and that a field can stand only in forms."
 
 
 class ScriptModel(Model):
@@ -136,10 +136,18 @@ class ScriptModel(Model):
                 if not np.isfinite(result).all():
                     raise SolveError(f"The output {name} is not finite.")
         except (ModelError, SolveError) as error:
-            hint = _TYPE_HINT * ("TypeError" in str(error))
-            error.args = (f"The run with {_describe(sample)} failed. {error}{hint}",)
+            error.args = (f"The run with {_describe(sample)} failed. {error}{self._hint(str(error))}",)
             raise
         return outcome
+
+    def _hint(self, message: str) -> str:
+        """Why a script that runs by itself may not take what is put in."""
+        if self._fields and re.search("(Type|Value|Attribute)Error", message):
+            return (
+                " A number or Constant that becomes a random field can stand only in forms. If the script "
+                "fills a Function from it, make that Function the field."
+            )
+        return " A varied number is a float, never a count." if "TypeError" in message else ""
 
     def _run(self, sample: Mapping[Target, Any]) -> Outcome:
         try:

@@ -1,6 +1,7 @@
 """One sample of a script: put the values in, run it, read the outputs."""
 
 import sys
+from collections import ChainMap, Counter
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -47,15 +48,13 @@ class Sampler:
         for name, result in results.items():
             if result is None:
                 place, log = self._interpreter.exit, self._interpreter.job.log
-                raise ModelError(
-                    f"{self._outputs[name].label} is not set when the script ends. "
-                    + (
-                        f"It exits in {place}: see why in {log}."
-                        if place
-                        else "`uqplug check` lists what is."
-                    )
-                )
-        return Outcome(results, injector.overwritten, injector.flattened, injector.watch.loosest)
+                hint = f"It exits in {place}: see why in {log}." if place else "`uqplug check` lists what is."
+                raise ModelError(f"{self._outputs[name].label} is not set when the script ends. {hint}")
+        own = injector.overwritten, injector.flattened, injector.discarded
+        overwritten, flattened, discarded = zip(*self._comm.allgather(own), strict=True)  # each saw its part
+        return Outcome(
+            results, dict(ChainMap(*overwritten)), set().union(*flattened), sum(discarded, Counter())
+        )
 
     def _find(self, target: Target, injector: Injector) -> Any:
         members = getattr(sys.modules.get(target.module), "__dict__", {})

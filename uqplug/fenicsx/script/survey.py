@@ -52,7 +52,8 @@ class Survey:
 
     def assigned(self, site: int, value: Any) -> Any:
         here = self._interpreter.program.sites[site]
-        self._latest[here.target] = value
+        if not here.is_argument:  # which is a result under another name, or none at all
+            self._latest[here.target] = value
         if site not in self._seen:
             self._seen.add(site)
             for label, part in _parts(self._name(here.target), value):

@@ -1,6 +1,8 @@
 """A few runs, before the budget is spent, that show whether a study of the script can be right."""
 
+import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -24,7 +26,8 @@ def verify(run: Callable[[Scores], Outcome], names: list[str]) -> list[str]:
     """
     start, first = _first_success(run, names)
     moved = {name: _move(run, start, name, first, floor={}) for name in names}
-    noise = _distances(first, run(start))  # last, so that whatever the other runs left behind would show
+    repeat = run(start)  # last, so that whatever the other runs left behind would show
+    noise = _distances(first, repeat)
     for output, distance in noise.items():
         signal = max(distances.get(output, 0) for distances in moved.values())
         if distance > max(_GROSS * signal, _ROUND_OFF):
@@ -34,6 +37,7 @@ def verify(run: Callable[[Scores], Outcome], names: list[str]) -> list[str]:
                 "leave out an output that measures time."
             )
     for name in names:
+        _check_only_filled(run, start, name, first, repeat)
         if not _exceeds(moved[name], noise) and not _exceeds(_move(run, start, name, first, noise), noise):
             raise InputError(_no_effect(name, first))
     return _notes(first, max(noise.values()))
@@ -66,6 +70,27 @@ def _move(
         if _exceeds(distances, floor):
             break
     return distances
+
+
+def _check_only_filled(
+    run: Callable[[Scores], Outcome], start: Scores, name: str, first: Outcome, repeat: Outcome
+) -> None:
+    """What the law replaces in a Function must not follow from the law, as a state does in a time loop."""
+
+    def agrees(other: Outcome, key: tuple[str, str]) -> bool:
+        return math.isclose(other.discarded.get(key, 0), first.discarded[key], rel_tol=_ROUND_OFF)
+
+    steady = [key for key in first.discarded if key[0] == name and agrees(repeat, key)]
+    if not steady:
+        return
+    with suppress(SolveError):
+        moved = run({**start, name: start[name] + 0.1})
+        for key in steady:
+            if not agrees(moved, key):
+                raise InputError(
+                    f"The script computes {name} from its own values in {key[1]}. Say after which line "
+                    f"the law's values go in, with {name}@LINE."
+                )
 
 
 def _exceeds(distances: Mapping[str, float], floor: Mapping[str, float]) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from uqplug.fenicsx.script.patches import Patches
@@ -35,6 +36,7 @@ _guarded: list[Sandbox] = []  # an audit hook cannot be removed, so it acts only
 def install(sources: Sources, patches: Patches) -> None:
     """Watch Python's own file operations, and those of the libraries that the script imports."""
     _add_audit_hook()
+    patches.set(os.path, "realpath", _staying_inside(os.path.realpath))
     for module, kind, name, only_writes in _WRITERS:
         if module.startswith("dolfinx") or (sources.imports(module) and find_spec(module)):
             owner = getattr(import_module(module), kind, None) if kind else import_module(module)
@@ -64,6 +66,22 @@ def _claiming(function: Callable[..., Any], only_writes: bool) -> Callable[..., 
             for path in (paths[0], *companions.get(suffix, ())):
                 _claim(path, content=bool(modes - {"w"}), tree=suffix == ".bp")
         return function(*args, **keywords)
+
+    return wrapper
+
+
+def _staying_inside(realpath: Callable[..., Any]) -> Callable[..., Any]:
+    """`Path("../results").resolve()` would follow the view's link, out to the user's own folder."""
+
+    def wrapper(path: Any, **options: Any) -> Any:
+        real = realpath(path, **options)
+        if _guarded and isinstance(real, str):
+            given, found = (
+                Path(name).is_relative_to(_guarded[0].root) for name in (os.path.abspath(path), real)
+            )
+            if given and not found:
+                return str(_guarded[0].inside(Path(real)))
+        return real
 
     return wrapper
 
