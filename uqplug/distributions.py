@@ -41,14 +41,18 @@ def check_distribution(distribution: Any, name: str) -> None:
 
 
 def label_of(distribution: Any) -> str:
-    """One line for people, such as `norm(1, 0.1)`."""
+    """One line for people, such as `norm(loc=1, scale=0.1)`. It names every parameter."""
     if not hasattr(distribution, "ppf"):
         return " ".join(str(distribution).split())
     family = getattr(distribution, "dist", distribution)
     name = type(family).__name__ if family.name == "Distribution" else family.name  # scipy's default name
-    values = [_number(value) for value in getattr(distribution, "args", ())]
-    values += [f"{key}={_number(value)}" for key, value in getattr(distribution, "kwds", {}).items()]
-    return f"{name}({', '.join(values)})"
+    names = [*(family.shapes or "").replace(",", " ").split(), "loc", "scale"]
+    given = dict(zip(names, getattr(distribution, "args", ()), strict=False)) | getattr(
+        distribution, "kwds", {}
+    )
+    if name in ("norm", "uniform"):  # which would otherwise show nothing at all
+        given = {"loc": 0, "scale": 1} | given
+    return f"{name}({', '.join(f'{key}={_number(given[key])}' for key in names if key in given)})"
 
 
 def moments(distribution: Any, scores: Floats, quantiles: Floats) -> tuple[float, float]:

@@ -183,3 +183,12 @@ def test_a_list_in_a_dict_is_a_group():
     inputs = Inputs.of({"load": stats.uniform(), "kappa": [stats.norm()] * 2})
     assert inputs.names == ("load", "kappa[0]", "kappa[1]")
     assert inputs.groups == {"kappa": (1, 2)}
+
+
+def test_a_label_names_its_parameters():
+    laws = stats.uniform(0.8, 0.4), stats.norm(), stats.beta(2, scale=4, b=3)
+    assert [Law.of(law, "x").label for law in laws] == [
+        "uniform(loc=0.8, scale=0.4)",
+        "norm(loc=0, scale=1)",
+        "beta(a=2, b=3, scale=4)",
+    ]
