@@ -1,5 +1,6 @@
 """The surrogates that the solves so far allow, each with its held-out error."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -119,23 +120,40 @@ def expansion_candidates(
         stop = 0
         for (sketch, kind), latent in zip(coded, latents, strict=True):
             own = slice(stop, stop := stop + latent.shape[1])
-            scales = sketch.scales(kind)
-            scales /= np.linalg.norm(latent[evidence.training].std(axis=0) * scales) or 1.0
-            surpluses = [each.coefficients[:, own] * scales for each in expansions]
-            # Taken before decoding, where one far point does not outweigh the rest.
-            now, half, quarter = (
-                np.sqrt(evidence.weights @ (each[:, own] - latent[evidence.scattered]) ** 2 @ scales**2)
-                for each in predictions
-            )
-            rate = min(now / (half or 1), (now / (quarter or 1)) ** 0.5, 1)
-            floor = anchored.unresolved(surpluses)
-            error = max(evidence.error(sketch, kind, predictions[0][:, own]), floor)
-            candidates[sketch.name].append(
-                ExpansionCandidate(
-                    kind, error, now, floor, rate, anchored, surpluses, *anchored.parts(surpluses)
-                )
-            )
+            coefficients = [each.coefficients[:, own] for each in expansions]
+            predicted = [each[:, own] for each in predictions]
+            candidates[sketch.name].append(_judge(anchored, sketch, kind, evidence, coefficients, predicted))
     return candidates
+
+
+def _judge(
+    anchored: Anchored,
+    sketch: Sketch,
+    kind: str,
+    evidence: Evidence,
+    coefficients: list[Floats],
+    predicted: list[Floats],
+) -> ExpansionCandidate:
+    """`predicted` holds the scattered points' latent numbers by all, half and a quarter of the terms."""
+    latent, scales = sketch.coded[kind][1], sketch.scales(kind)
+    scales /= np.linalg.norm(latent[evidence.training].std(axis=0) * scales) or 1.0
+    surpluses = [each * scales for each in coefficients]
+    # Taken before decoding, where one far point does not outweigh the rest.
+    misfits = (((each - latent[evidence.scattered]) * scales) ** 2 for each in predicted)
+    now, half, quarter = (math.sqrt(np.sum(evidence.weights @ each)) for each in misfits)
+    floor = anchored.unresolved(surpluses)
+    coupling, late_gain = anchored.parts(surpluses)
+    return ExpansionCandidate(
+        kind=kind,
+        error=max(evidence.error(sketch, kind, predicted[0]), floor),
+        coded_error=now,
+        floor=floor,
+        rate=min(now / (half or 1), math.sqrt(now / (quarter or 1)), 1.0),
+        anchored=anchored,
+        surpluses=surpluses,
+        coupling=coupling,
+        late_gain=late_gain,
+    )
 
 
 def kernel_candidate(

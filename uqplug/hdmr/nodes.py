@@ -8,7 +8,7 @@ from uqplug.hdmr.terms import Terms
 from uqplug.laws import Law
 
 FARTHEST_SCORE = 5.0  # no node is more deviations out than this
-_MOST_POLYNOMIALS = 60
+_MOST_POLYNOMIALS = 100
 _MOST_HATS = 250
 _NARROWEST = 1e-9  # deviations between two nodes
 # Even in the score, for tails, and even in probability, for the middle.
