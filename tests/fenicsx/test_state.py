@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+import ufl
+from dolfinx import fem
 from dolfinx.fem import petsc
 from fenicsx.problems import FIELD, LAW, LU, bratu, decay, exact, rod
 from mpi4py import MPI
@@ -110,8 +112,8 @@ def test_state_that_cannot_be_put_back_is_refused():
         model.prepare()
 
 
-@pytest.mark.parametrize("assembles", ["once", "again", "anew"])
-def test_a_matrix_from_before_attach_must_not_hold_an_input(assembles):
+@pytest.mark.parametrize("assembles", ["once", "at the first call", "again", "anew"])
+def test_a_matrix_that_holds_an_input_must_be_assembled_for_each_solve(assembles):
     p = rod()
     a, L, b = p.problem.a, p.problem.L, p.problem.b
     A, ksp = petsc.assemble_matrix(a, p.bcs), PETSc.KSP().create(MPI.COMM_SELF)
@@ -120,7 +122,8 @@ def test_a_matrix_from_before_attach_must_not_hold_an_input(assembles):
     ksp.setTolerances(rtol=1e-12)
 
     def solve():
-        if assembles != "once":
+        is_first = ksp.getOperators()[0] == A
+        if assembles in ("again", "anew") or (assembles == "at the first call" and is_first):
             matrix = A if assembles == "again" else A.duplicate()
             matrix.zeroEntries()
             petsc.assemble_matrix(matrix, a, p.bcs).assemble()
@@ -131,11 +134,32 @@ def test_a_matrix_from_before_attach_must_not_hold_an_input(assembles):
         petsc.set_bc(b, p.bcs)
         ksp.solve(b, p.uh.x.petsc_vec)
 
-    loaded, stiff = (attach(solve, {"x": (varied, LAW)}, (p.uh, (0.5, 0.5))) for varied in (p.load, p.kappa))
-    assert_allclose(loaded([3]), exact(0.5, load=3))
-    assert_allclose(stiff([1]), exact(0.5))
-    if assembles == "once":
-        with pytest.raises(InputError, match="assembled before attach"):
-            stiff([2])
+    model = attach(solve, {"kappa": (p.kappa, LAW), "load": (p.load, LAW)}, (p.uh, (0.5, 0.5)))
+    for load in (2, 3):
+        assert_allclose(model([1, load]), exact(0.5, 1, load))
+    if assembles in ("again", "anew"):
+        assert_allclose(model([2, 3]), exact(0.5, 2, 3))
     else:
-        assert_allclose(stiff([2]), exact(0.5, kappa=2))
+        with pytest.raises(InputError, match="assembled only once"):
+            model([2, 3])
+
+
+def test_petsc_does_not_keep_the_norm_of_an_earlier_solution():
+    p = rod()
+    model = attach(p.problem, {"load": (p.load, LAW)}, lambda: p.uh.x.petsc_vec.norm())
+    assert_allclose(model([3]), 3 * model([1]))
+    assert p.uh.x.petsc_vec.norm() == 0
+
+
+def test_forms_and_conditions_that_a_solve_swaps_count_and_are_put_back():
+    p = rod()
+    form, conditions = p.problem.L, list(p.bcs)
+
+    def set_load(value):
+        p.problem._L = fem.form(fem.Constant(p.domain, value) * p.v * ufl.dx)
+        if value > 2:
+            p.problem.bcs.pop()  # which frees the right end
+
+    model = attach(p.problem, {"load": (set_load, LAW)}, (p.uh, (0.5, 0.5)))
+    assert_allclose([model([2]), model([4]), model([1])], [2 / 8, 4 * 3 / 8, 1 / 8])
+    assert (p.problem.L, p.problem.bcs) == (form, conditions)

@@ -9,7 +9,7 @@ from dolfinx import cpp, fem, la, mesh
 from petsc4py import PETSc
 
 from uqplug.fenicsx.probes import Probe
-from uqplug.references import References
+from uqplug.references import References, Variable
 
 
 def _of_every_precision(module: ModuleType, name: str) -> Any:
@@ -81,5 +81,5 @@ def _finite_element_parts(thing: Any) -> list[Any]:
         if isinstance(thing, kind):
             return [getattr(thing, attribute)]
     if "Problem" in type(thing).__name__ and type(thing).__module__.startswith("dolfinx"):
-        return list(vars(thing).values())
+        return [Variable(thing, name, True) for name in vars(thing)]
     return []

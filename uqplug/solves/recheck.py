@@ -61,7 +61,8 @@ class Recheck:
             # Noise may come of what was solved before, so another point goes in between.
             self.solve(points_of(self.others)[len(repeats) % len(self.others)])
             repeats.append(self._repeat(point))
-            noise = np.max([self._norms(one - other) for one, other in combinations(repeats, 2)], axis=0)
+            gaps = [self._norms(one - other) for one, other in combinations(repeats, 2)]
+            noise = np.array(gaps).max(axis=0)
             if not noise[excess > 0].all():  # an output that changed, and has no noise
                 break
         return excess > _NOISE_MARGIN * noise

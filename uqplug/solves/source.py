@@ -26,7 +26,7 @@ class Source:
         data = zlib.crc32(repr(found.numbers).encode())
         for array in found.all(np.ndarray):
             if array.dtype.kind in "fc" and not isinstance(array, np.memmap):
-                data = zlib.crc32(array.tobytes(), data)
+                data = zlib.crc32(np.ascontiguousarray(array), data)
         return cls(tuple(sorted({(code.co_qualname, _checksum(code)) for code in found.own_code()})), data)
 
     def was_edited(self, old: "Source") -> bool:

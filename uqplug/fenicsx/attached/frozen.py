@@ -13,62 +13,80 @@ from dolfinx import fem
 from dolfinx.fem import petsc
 from petsc4py import PETSc
 
+from uqplug.arrays import Bools
 from uqplug.errors import InputError
 from uqplug.fenicsx.convergence import Watch
 from uqplug.fenicsx.reach import Dependencies, Reach
 
 
-class FrozenMatrices:
-    """The matrices that a function holds, each with the form that it came from. Collective."""
+class _Suspect:
+    """A matrix, and the forms that it may have come from."""
 
-    def __init__(self, reach: Reach, comm: Any) -> None:
-        self._comm = comm
-        solvers = [solver for solver in reach.all(PETSc.KSP) if solver]
-        matrices = [*reach.all(PETSc.Mat), *(solver.getOperators()[0] for solver in solvers)]
-        matrices = [each for each in matrices if each and "aij" in (each.getType() or "") and each.assembled]
-        # The loop itself need not mention the form.
-        nearby = [value for function in reach.all(FunctionType) for value in function.__globals__.values()]
-        forms = {id(each): each for each in (*reach.all(fem.Form), *nearby) if isinstance(each, fem.Form)}
-        self._suspects = [
-            (matrix, form)
-            for matrix in {each.id: each for each in matrices}.values()
-            for form in forms.values()
-            if self._came_from(matrix, form)
-        ]
-        self._assembled_with = {id(form): Dependencies(form).values() for _, form in self._suspects}
-        self._moved: list[bool] = []
+    def __init__(self, matrix: Any, forms: list[Any]) -> None:
+        self.matrix = matrix
+        self._assembled_with = {reads: reads.values() for reads in map(Dependencies, forms)}
+
+    def changed_forms(self) -> Bools:
+        return np.array([reads.values() != values for reads, values in self._assembled_with.items()])
+
+
+class FrozenMatrices:
+    """Watches the matrices that a solving function holds, until it assembles them again. Collective."""
+
+    def __init__(self, solve: Any, comm: Any) -> None:
+        self._solve, self._comm, self._has_solved = solve, comm, False
+        self._suspects = self._find()
+        self._moved: list[Bools] = []
 
     def note_inputs(self) -> None:
         """Call this once the inputs are set, and before the solve changes anything else."""
-        self._moved = [
-            Dependencies(form).values() != self._assembled_with[id(form)] for _, form in self._suspects
-        ]
+        self._moved = [each.changed_forms() for each in self._suspects]
 
     @contextmanager
     def checked(self, watch: Watch) -> Iterator[None]:
         """The block that sets the inputs and solves."""
-        states = [matrix.stateGet() for matrix, _ in self._suspects]
+        states = [each.matrix and each.matrix.stateGet() for each in self._suspects]
         yield
         remaining = []
-        for (matrix, form), state, moved in zip(self._suspects, states, self._moved, strict=True):
-            if not self._comm.allreduce(matrix.stateGet() != state):
-                remaining.append((matrix, form))
-                if self._comm.allreduce(moved and matrix.id in watch.matrices):
-                    raise InputError(
-                        "The solve uses a matrix that was assembled before attach, from a form that the "
-                        "inputs change. Assemble it again at the top of the function: A.zeroEntries(), "
-                        "assemble_matrix(A, a, bcs=bcs), A.assemble()."
-                    )
-        self._suspects = remaining
+        for suspect, state, moved in zip(self._suspects, states, self._moved, strict=True):
+            matrix = suspect.matrix
+            is_frozen = matrix and matrix.stateGet() == state and matrix.id in watch.matrices
+            if self._comm.allreduce(not is_frozen):
+                continue
+            if self._comm.allreduce(moved).all():
+                raise InputError(
+                    "The solve uses a matrix that was assembled only once, from a form that the inputs "
+                    "change. Assemble it again at the top of the function: A.zeroEntries(), "
+                    "assemble_matrix(A, a, bcs=bcs), A.assemble()."
+                )
+            remaining.append(suspect)
+        if not self._has_solved:  # a function may assemble at its first call only
+            known = {each.matrix.id for each in remaining}
+            remaining += [each for each in self._find() if each.matrix.id in watch.matrices - known]
+        self._suspects, self._has_solved = remaining, True
+
+    def _find(self) -> list[_Suspect]:
+        reach = Reach(self._solve)
+        operators = [solver.getOperators()[0] for solver in reach.all(PETSc.KSP) if solver]
+        matrices = {each.id: each for each in (*reach.all(PETSc.Mat), *operators) if each}
+        for problem in reach.all(petsc.LinearProblem):  # which assembles whenever it solves
+            matrices.pop(problem.A.id, None)
+        # The loop itself need not mention the form.
+        nearby = [value for function in reach.all(FunctionType) for value in function.__globals__.values()]
+        forms = {id(each): each for each in (*reach.all(fem.Form), *nearby) if isinstance(each, fem.Form)}
+        return [
+            _Suspect(matrix, sources)
+            for matrix in matrices.values()
+            if (sources := [form for form in forms.values() if self._came_from(matrix, form)])
+        ]
 
     def _came_from(self, matrix: Any, form: Any) -> bool:
         """Whether their diagonals agree, but for the ones that Dirichlet conditions leave."""
-        if form.rank != 2 or form.mesh.comm.size != self._comm.size:
+        if form.rank != 2 or "aij" not in (matrix.getType() or "") or not matrix.assembled:
             return False
-        sizes = [
-            each.dofmap.index_map.size_global * each.dofmap.index_map_bs for each in form.function_spaces
-        ]
-        if matrix.comm.size != self._comm.size or sizes != list(matrix.size) or sizes[0] != sizes[1]:
+        dofmaps = [space.dofmap for space in form.function_spaces]
+        sizes = {*matrix.size, *(each.index_map.size_global * each.index_map_bs for each in dofmaps)}
+        if len(sizes) > 1 or {matrix.comm.size, form.mesh.comm.size} != {self._comm.size}:
             return False
         fresh = petsc.assemble_matrix(form)
         fresh.assemble()

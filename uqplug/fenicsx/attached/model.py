@@ -156,7 +156,7 @@ class AttachedModel(Model):
         self.comm = communicator(self._reach) if comm is None else comm
         self._state = State(self._reach, [each for each in reading.all(list) if each in solving], self.comm)
         self._tuned = tune(self._reach)
-        self._frozen = FrozenMatrices(Reach() if self._is_plain else solving, self.comm)
+        self._frozen = FrozenMatrices(None if self._is_plain else problem, self.comm)
         self._primed = all(ksp.getPC().getType() in _FORGETFUL for ksp in self._reach.all(PETSc.KSP) if ksp)
         self._doubted = {
             name for name, each in self._objects.items() if not (each in solving or each in reading)

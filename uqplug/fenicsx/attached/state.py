@@ -16,6 +16,7 @@ from uqplug.references import Variable
 Result = TypeVar("Result")
 
 _LARGE = 2**20  # bytes
+_REBOUND = (Number, np.ndarray, list, fem.Function, fem.Constant, fem.Form, fem.DirichletBC, PETSc.Vec)
 
 
 def _same_bits(first: Any, second: Any) -> bool:
@@ -52,8 +53,9 @@ class State:
             *(_array(array, array.nbytes > _LARGE) for array in reach.all(np.ndarray) if _is_state(array)),
             *(_vector(vector) for vector in reach.all(PETSc.Vec) if vector and vector.getType() != "nest"),
             *(_variable(variable) for variable in reach.variables if isinstance(variable.get(), _REBOUND)),
-            *map(_series, series),
+            *map(_series, series + [items for items in reach.all(list) if _holds_conditions(items)]),
         ]
+        self._functions = reach.all(fem.Function)
 
     def run(self, solve: Callable[[], Result]) -> Result:
         """Call `solve` from the starting state. Collective."""
@@ -75,6 +77,7 @@ class State:
         for piece, start in zip(self._pieces, starts, strict=True):
             if from_scratch or piece.written or piece.is_collective:
                 piece.set(start)
+        self._forget_norms()
         try:
             yield held
         finally:
@@ -83,13 +86,21 @@ class State:
             for piece, value in held:
                 if from_scratch or piece.written or piece.is_collective:
                     piece.set(value)
+            self._forget_norms()
 
-
-_REBOUND = (Number, np.ndarray, fem.Function, fem.Constant, PETSc.Vec)
+    def _forget_norms(self) -> None:
+        """PETSc keeps a norm until it sees a write, and DOLFINx writes a Function behind its back."""
+        for function in self._functions:
+            if vector := function.x._petsc_x:
+                vector.stateIncrease()
 
 
 def _is_state(array: Any) -> bool:
     return array.dtype.kind in "fc" and array.flags.writeable and not isinstance(array, np.memmap)
+
+
+def _holds_conditions(items: list[Any]) -> bool:
+    return bool(items) and isinstance(items[0], fem.DirichletBC)
 
 
 def _array(array: Any, is_table: bool = False) -> _Piece:

@@ -22,6 +22,7 @@ class TunedLinear:
 
     def __init__(self, problem: Any) -> None:
         self._problem, self._comm = problem, problem.a.mesh.comm
+        self._forms = problem.a, problem.L
         self._of_matrix, self._of_load = Dependencies(problem.a), Dependencies(problem.L)
         self._assembler = Assembler(problem.a, problem.A)
         self._load = np.zeros_like(problem.u.x.array)
@@ -51,6 +52,8 @@ class TunedLinear:
     def solve(self) -> Any:
         """Collective."""
         problem = self._problem
+        if (problem.a, problem.L) != self._forms:  # the script has put others in their place
+            return petsc.LinearProblem.solve(problem)
         stale = self._of_matrix.changed() or self._assembled != (list(problem.bcs), problem.A.stateGet())
         if self._comm.allreduce(stale):
             self._assembled = None
