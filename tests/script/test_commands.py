@@ -96,7 +96,7 @@ with contextlib.closing(model):
     before = spare_communicators()
     for a in np.linspace(1, 2, 25):
         assert np.isclose(model([a])["y"], 5 / a)
-    print("lost", before - spare_communicators())
+    print(f"lost {before - spare_communicators()};")  # in one piece, or the ranks' words may mix
 """
 MONITORED = """
 import dolfinx.la.petsc
@@ -148,19 +148,24 @@ def test_check_lists_names_and_doubts(folder, contents):
     assert contents(folder) == before
 
 
-def test_a_group_fills_a_field_of_which_the_script_sets_only_one_ranks_part(folder):
+def test_a_group_varies_what_the_script_sets_on_one_rank_only(folder):
     Path("script.py").write_text("""
-import ufl
 from dolfinx import fem, mesh
 from mpi4py import MPI
 line = mesh.create_unit_interval(MPI.COMM_WORLD, 20)
 k = fem.Function(fem.functionspace(line, ("DG", 0)))
 k.x.array[mesh.locate_entities(line, 1, lambda x: x[0] < 0.11)] = 50
+if line.comm.rank == 0:
+    a = 1.0
+    y = 3 * a
 """)
     law = "k=gaussian_field(mean=1, std=0.1, length=1, modes=1)"
-    command = ("uqplug", "run", "script.py", "--vary", law, "--output", "k", "--budget", 20, *QUICK)
+    command = ["uqplug", "run", "script.py", "--vary", law, "--output", "k", "--budget", 20, *QUICK]
+    command += ["--vary", "a=uniform(1, 2)", "--output", "y"]
     launch.run(*command, "--ranks-per-solve", 2, ranks=2, timeout=90)
-    np.testing.assert_allclose(uqplug.load("study/surrogate.h5")([[0]])["k"], 1, rtol=1e-4)
+    predicted = uqplug.load("study/surrogate.h5")([[0, 1.2]])
+    np.testing.assert_allclose(predicted["k"], 1, rtol=1e-4)
+    np.testing.assert_allclose(predicted["y"], 3.6, rtol=1e-4)
 
 
 def test_a_killed_job_leaves_no_temporary_folder(folder, tmp_path):

@@ -11,6 +11,7 @@ from scipy import stats
 
 import uqplug
 from uqplug.errors import InputError, ModelError, SolveError
+from uqplug.fenicsx.script.checking import check
 from uqplug.fenicsx.script.model import ScriptModel
 
 LAW = stats.uniform(1, 1)
@@ -271,3 +272,31 @@ y = a * len(f"{{a:.0f}}{folder}" + "{folder}")
     with model_of(script, ["a"], ["y"]) as model:
         assert model([1.0])["y"] == 1 + 2 * len(str(folder))
     assert not contents(folder / "../results")
+
+
+def test_a_script_that_gives_up_with_a_plain_exit_has_failed(folder):
+    text = "a = 1.0\ny = 0 * a\nif a > 3:\n    exit()\ny = 2 * a\nexit()\ny = 0"
+    with model_of(written(text), ["a"], ["y"]) as model:
+        shared = model.prepare()
+        with pytest.raises(SolveError, match=r"exit in script\.py, line 4"):
+            model([4.0])
+    with model_of(written(f"# a comment is no change\n{text}"), ["a"], ["y"]) as model:
+        model.prepare(shared)
+        assert model([1.5])["y"] == 3
+
+
+def test_attributes_of_self_are_listed_and_varied_before_others_are_derived(folder):
+    script = written("""
+class Beam:
+    def __init__(self):
+        self.E = 2.0
+        self.shear = self.E / 2
+    def solve(self):
+        self.sag = 1 / self.E + 1 / self.shear
+Beam().solve()
+""")
+    variable, readable, _ = check(Path(script).resolve()).split("\n\n")
+    assert "self.E" in variable and "self.sag" in readable
+    with model_of(script, ["self.E"], ["self.sag"]) as model:
+        assert model([1.5])["self.sag"] == pytest.approx(2)
+        assert model.notes() == []

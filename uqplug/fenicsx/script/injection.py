@@ -111,9 +111,9 @@ class Injector:
             else:
                 self.overwritten.setdefault(target.label, place)
 
-    def check_complete(self) -> None:
-        """After the run: every variable must have been set."""
-        for target in self._sample.keys() - self._held.keys():
+    def check_complete(self, comm: Any) -> None:
+        """After the run: every variable must have been set, if only on the rank that makes the mesh."""
+        for target in self._sample.keys() - set().union(*comm.allgather(set(self._held))):
             kind = values.kind_of(values.follow(self.latest.get(target), target.steps))
             raise InputError(
                 f"{target.label} cannot be varied: it is {kind} when the script runs. Vary a number, a "

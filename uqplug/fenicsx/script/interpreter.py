@@ -1,5 +1,6 @@
 """Runs a script again and again in this process, each time as if the process were new."""
 
+import ast
 import builtins
 import copy
 import shlex
@@ -24,7 +25,7 @@ from uqplug.fenicsx.convergence import Watch, watching
 from uqplug.fenicsx.form_cache import safe_form_cache
 from uqplug.fenicsx.script import headless, literals, neighbours, writers
 from uqplug.fenicsx.script.instrument import HOOKS, Hooks, Program
-from uqplug.fenicsx.script.job import CrashError, Job
+from uqplug.fenicsx.script.job import CrashError, Job, Place
 from uqplug.fenicsx.script.leaks import Cleaner
 from uqplug.fenicsx.script.log import logging_to
 from uqplug.fenicsx.script.names import Target
@@ -49,7 +50,7 @@ class Interpreter:
     def __init__(self, job: Job, sources: Sources, targets: Sequence[Target], comm: Any) -> None:
         self.job, self.sources, self.comm = job, sources, comm
         self.written: list[Path] = []  # by the latest run
-        self.exit = ""  # where that run called exit()
+        self.exit: Place | None = None  # where that run called exit()
         with Patches() as patches:
             self._sandbox = self._make_sandbox(patches)
             self.program = Program(sources, targets, self._sandbox.relocate, job.skip_asserts)
@@ -132,7 +133,7 @@ class Interpreter:
         main.__file__ = sys.argv[0]
         self.cleaner.namespaces.append(vars(main))
         setattr(builtins, HOOKS, hooks)
-        self.exit = ""
+        self.exit = None
         try:
             exec(self.program.code[MAIN], vars(main))
         except SystemExit as end:
@@ -140,10 +141,15 @@ class Interpreter:
                 raise
             self.exit = self._place_of(end)
 
-    def _place_of(self, error: BaseException) -> str:
-        files = {str(path) for path in self.sources.paths.values()}
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in files]
-        return f"{Path(frames[-1].filename).name}, line {frames[-1].lineno}" if frames else ""
+    def _place_of(self, error: BaseException) -> Place | None:
+        trees = {str(path): self.sources.trees[module] for module, path in self.sources.paths.items()}
+        for frame in reversed(traceback.extract_tb(error.__traceback__)):
+            if frame.filename in trees and frame.lineno:
+                lines = (
+                    node.lineno for node in ast.walk(trees[frame.filename]) if isinstance(node, ast.stmt)
+                )
+                return Place(Path(frame.filename).name, frame.lineno, sum(n <= frame.lineno for n in lines))
+        return None
 
     def _explain(self, error: BaseException) -> UQPlugError:
         """What the script raised, as an error that names its line, and holds none of its objects."""

@@ -23,11 +23,24 @@ class Job:
 
 
 @dataclass(frozen=True)
+class Place:
+    """A line of the script or of a neighbour."""
+
+    file: str
+    line: int
+    statement: int  # its number in the file, which comments and layout do not change
+
+    def __str__(self) -> str:
+        return f"{self.file}, line {self.line}"
+
+
+@dataclass(frozen=True)
 class Outcome:
     results: dict[str, Any]
     overwritten: dict[str, str]  # where the script changed a varied value, by label
     flattened: set[str]  # Functions whose variation in space a law for a number has replaced
     discarded: dict[tuple[str, str], float]  # by label and place: sums of the values that a law has replaced
+    exit: Place | None  # where the script called exit()
 
 
 @dataclass(frozen=True)
@@ -48,4 +61,4 @@ class Findings:
     solves: int
     tolerance: float
     written: Sequence[Path] = ()
-    exit: str = ""  # where the script called exit()
+    exit: Place | None = None  # where the script called exit()

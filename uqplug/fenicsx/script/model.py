@@ -80,21 +80,29 @@ class ScriptModel(Model):
             raise InputError(f"The point has the shape {np.shape(point)}. Give {sum(sizes)} numbers.")
         pieces = np.split(np.asarray(point, dtype=float), np.cumsum(sizes)[:-1])
         pairs = zip(self._laws.items(), pieces, strict=True)
-        self._prepared()
-        return self._run({t: x.item() if isinstance(law, Law) else x for (t, law), x in pairs}).results
+        usual = self._verified()["ending"]
+        outcome = self._run({t: x.item() if isinstance(law, Law) else x for (t, law), x in pairs})
+        if _ending(outcome) != usual:  # many a script gives up with a message, and a plain exit()
+            how = f"by calling exit in {outcome.exit}" if outcome.exit else "without calling exit"
+            raise SolveError(
+                f"The script ends {how}, unlike near the centre of the inputs. If both endings give a "
+                "result, let them meet, say with break."
+            )
+        return outcome.results
 
     def prepare(self, shared: Shared | None = None) -> Shared:
         """The first call verifies the script, which also compiles its forms and finds the fields' modes."""
         if shared and all(f"modes of {target.label}" in shared for target in self._fields):
             self._shared = shared
         elif self._shared is None:
-            notes = verify(self._run_at_scores, [target.label for target in self._laws])
+            first, notes = verify(self._run_at_scores, [target.label for target in self._laws])
             found: dict[str, Any] = {}
             for label, (arrays, modes, note) in self._ask("fields").items():
                 found |= {f"{label}:{key}": array for key, array in arrays.items()}
                 found[f"modes of {label}"] = np.array(modes)
                 notes.append(f"{label}: {note}")
-            self._shared = found | {"notes": np.frombuffer(json.dumps(notes).encode(), np.uint8)}
+            verified = json.dumps({"notes": notes, "ending": _ending(first)})
+            self._shared = found | {"verified": np.frombuffer(verified.encode(), np.uint8)}
         return self._shared
 
     def spaces(self) -> Mapping[str, OutputSpace]:
@@ -108,7 +116,7 @@ class ScriptModel(Model):
         return digests | {f"law of {target.label}": repr(field) for target, field in self._fields.items()}
 
     def notes(self) -> list[str]:
-        return json.loads(self._prepared()["notes"].tobytes())
+        return self._verified()["notes"]
 
     def close(self) -> None:
         if self._sampler is not None:
@@ -120,6 +128,9 @@ class ScriptModel(Model):
 
     def _prepared(self) -> Shared:
         return self._shared or self.prepare()
+
+    def _verified(self) -> dict[str, Any]:
+        return json.loads(self._prepared()["verified"].tobytes())
 
     def _modes(self, target: Target) -> int:
         return int(self._prepared()[f"modes of {target.label}"])
@@ -233,6 +244,10 @@ def _is_same(first: Target, second: Target) -> bool:
     return all(
         getattr(first, key) == getattr(second, key) for key in ("module", "scope", "variable", "steps")
     )
+
+
+def _ending(outcome: Outcome) -> str:
+    return f"{outcome.exit.file}:{outcome.exit.statement}" if outcome.exit else ""
 
 
 def _describe(sample: Mapping[Target, Any]) -> str:

@@ -42,7 +42,7 @@ class Sampler:
         return self._interpreter.run(title, injector, self._read)
 
     def _read(self, injector: Injector) -> Outcome:
-        injector.check_complete()
+        injector.check_complete(self._comm)
         found = {name: self._find(target, injector) for name, target in self._outputs.items()}
         results = self._reader.read(found)
         for name, result in results.items():
@@ -50,10 +50,14 @@ class Sampler:
                 place, log = self._interpreter.exit, self._interpreter.job.log
                 hint = f"It exits in {place}: see why in {log}." if place else "`uqplug check` lists what is."
                 raise ModelError(f"{self._outputs[name].label} is not set when the script ends. {hint}")
-        own = injector.overwritten, injector.flattened, injector.discarded
-        overwritten, flattened, discarded = zip(*self._comm.allgather(own), strict=True)  # each saw its part
+        own = injector.overwritten, injector.flattened, injector.discarded, self._interpreter.exit
+        overwritten, flattened, discarded, exits = zip(*self._comm.allgather(own), strict=True)
         return Outcome(
-            results, dict(ChainMap(*overwritten)), set().union(*flattened), sum(discarded, Counter())
+            results,
+            dict(ChainMap(*overwritten)),
+            set().union(*flattened),
+            sum(discarded, Counter()),
+            exits[0],
         )
 
     def _find(self, target: Target, injector: Injector) -> Any:

@@ -4,11 +4,12 @@ import ast
 import hashlib
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from uqplug.errors import InputError, unknown_name
-from uqplug.fenicsx.script.names import Target, parse_name
+from uqplug.fenicsx.script.names import Step, Target, parse_name
 
 MAIN = "__main__"
 Scope = ast.Module | ast.FunctionDef | ast.ClassDef
@@ -45,10 +46,25 @@ class Sources:
                     found[Target(f"{prefix}.{name}" if prefix else name, module, title, name)] = None
         return list(found)
 
+    @cached_property
+    def attributes(self) -> dict[str, Target]:
+        """Each `self.E`, by its last part, in the first method that assigns it."""
+        found: dict[str, Target] = {}
+        for module, tree in self.trees.items():
+            for scope in (scope for scope in scopes(tree) if parameters(scope)[:1] == ["self"]):
+                for node in (node for statement in statements(scope) for node in ast.walk(statement)):
+                    match node:
+                        case ast.Attribute(ast.Name("self"), name, ast.Store()):
+                            title, steps = getattr(scope, "name", ""), (Step("attribute", name),)
+                            found.setdefault(name, Target(f"self.{name}", module, title, "self", steps))
+        return found
+
     def resolve(self, text: str) -> Target:
         """The variable that the user means. A bare name is the top-level one, or else the only one."""
         name, steps, line = parse_name(text)
         label = name + "".join(map(str, steps))
+        if name == "self" and steps and steps[0].key in self.attributes:
+            return replace(self.attributes[steps[0].key], label=label, steps=steps, line=line)
         matches = [found for found in self.variables if steps and found.label == f"{name}{steps[0]}"]
         if matches:
             steps = steps[1:]
@@ -58,9 +74,8 @@ class Sources:
             matches = [found for found in top_level if found.module == MAIN] or top_level or named
         if not matches:
             known = sorted(self.variables, key=lambda found: bool(found.scope))
-            raise unknown_name(
-                f"variable in {self.script.name}", label, dict.fromkeys(found.variable for found in known)
-            )
+            names = [found.variable for found in known] + [found.label for found in self.attributes.values()]
+            raise unknown_name(f"variable in {self.script.name}", label, dict.fromkeys(names))
         if len(matches) > 1:
             choices = " or ".join(found.label for found in matches)
             raise InputError(f"{self.script.name} has several variables named {name!r}. Write {choices}.")

@@ -29,9 +29,8 @@ class Survey:
 
     def __init__(self, comm: Any, job: Job, sources: Sources) -> None:
         self._sources = sources
-        self._interpreter = Interpreter(
-            job, sources, [t for t in sources.variables if t.variable != "_"], comm
-        )
+        variables = [target for target in sources.variables if target.variable not in ("_", "self")]
+        self._interpreter = Interpreter(job, sources, [*variables, *sources.attributes.values()], comm)
         self._variable: dict[str, tuple[str, Site, int]] = {}  # as first assigned, after so many solves
         self._latest: dict[Target, Any] = {}
         self._seen: set[int] = set()
@@ -52,11 +51,11 @@ class Survey:
 
     def assigned(self, site: int, value: Any) -> Any:
         here = self._interpreter.program.sites[site]
-        if not here.is_argument:  # which is a result under another name, or none at all
+        if here.target.steps or not here.is_argument:  # an argument is a result under another name, or none
             self._latest[here.target] = value
         if site not in self._seen:
             self._seen.add(site)
-            for label, part in _parts(self._name(here.target), value):
+            for label, part in _parts(self._name(here.target), values.follow(value, here.target.steps)):
                 if values.can_vary(part):
                     self._variable.setdefault(label, (_describe(part), here, self._watch.solves))
                     self._counts.update([label] * _is_whole(part))
@@ -79,13 +78,15 @@ class Survey:
         for target, value in self._latest.items():
             if not target.scope:
                 value = getattr(sys.modules.get(target.module), target.variable, None)
-            name = self._name(target)
+            name, value = self._name(target), values.follow(value, target.steps)
             for label, part in [(name, value)] if values.can_read(value) else _parts(name, value):
                 if values.can_read(part) and not (isinstance(part, fem.Constant) or _is_whole(part)):
                     yield label, Entry(_describe(part), size=_size(part))
 
     def _name(self, target: Target) -> str:
         """The shortest name that means this variable."""
+        if target.steps:
+            return target.label
         try:
             meant = self._sources.resolve(target.variable)
         except UQPlugError:

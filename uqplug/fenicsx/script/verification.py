@@ -19,10 +19,10 @@ _GROSS = 0.02  # noise, as a share of what the inputs do
 _ROUND_OFF = 1e-9
 
 
-def verify(run: Callable[[Scores], Outcome], names: list[str]) -> list[str]:
+def verify(run: Callable[[Scores], Outcome], names: list[str]) -> tuple[Outcome, list[str]]:
     """Refuse a name without effect, a script that does not repeat, and outputs that change their form.
 
-    Returns the notes that belong with the study's results.
+    Returns the run near the centre, and the notes that belong with the study's results.
     """
     start, first = _first_success(run, names)
     moved = {name: _move(run, start, name, first, floor={}) for name in names}
@@ -40,7 +40,7 @@ def verify(run: Callable[[Scores], Outcome], names: list[str]) -> list[str]:
         _check_only_filled(run, start, name, first, repeat)
         if not _exceeds(moved[name], noise) and not _exceeds(_move(run, start, name, first, noise), noise):
             raise InputError(_no_effect(name, first))
-    return _notes(first, max(noise.values()))
+    return first, _notes(first, max(noise.values()))
 
 
 def _first_success(run: Callable[[Scores], Outcome], names: list[str]) -> tuple[Scores, Outcome]:
