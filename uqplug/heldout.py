@@ -94,9 +94,13 @@ def relative_error(samples: Samples, rows: Ints, weights: Floats, coding: Coding
     variance = _unbiased(weights) * (weights @ spreads - samples.squared_norms(mean[None])[0])
     if not variance > 0:  # it varied, but at no scattered point
         return 1.0
-    # A few points carry most of the mean, so most samples fall short of it. One standard error centres them.
-    misfit = weights @ misfits
-    return float(np.sqrt((misfit + np.linalg.norm(weights * (misfits - misfit))) / variance))
+    return float(np.sqrt(centred_mean(misfits, weights) / variance))
+
+
+def centred_mean(squares: Floats, weights: Floats) -> float:
+    """The weighted mean plus its standard error: a few points carry most of it, so it usually falls short."""
+    mean = weights @ squares
+    return float(mean + np.linalg.norm(weights * (squares - mean)))
 
 
 def _unbiased(weights: Floats) -> float:

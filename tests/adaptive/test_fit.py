@@ -248,8 +248,8 @@ def test_a_jump_that_no_scattered_point_is_near_does_not_pass_for_exact():
 
 def test_more_anchors_are_chosen_where_one_polynomial_cannot_follow():
     def chirp(x):
-        return np.sin(90 * x[0] ** 2) + x[0] * x[1] ** 2
+        return np.sin(140 * x[0] ** 2) + x[0] * x[1] ** 2
 
-    s = uqplug.fit(chirp, [UNIT] * 2, budget=500, rng=0)
+    s = uqplug.fit(chirp, [UNIT] * 2, budget=700, rng=0)
     assert len(s.output.predictor.expansions) > 1
     assert true_error(s, chirp) < 1e-4

@@ -61,6 +61,11 @@ class Anchored:
         return max(int(each.terms.degrees.max()) for each in self.refinements)
 
     @property
+    def is_at_highest_degree(self) -> bool:
+        """Whether some input has used up its nodes."""
+        return any(len(line.values) > line.max_degree for each in self.refinements for line in each.nodes)
+
+    @property
     def order(self) -> int:
         """The most inputs that vary together in one term."""
         return max(len(index) for each in self.refinements for index in each.frontier.terms)
@@ -95,7 +100,8 @@ class Anchored:
         for each, own in zip(self.refinements, surpluses, strict=True):
             squares, degrees = each.gains(own) ** 2, each.terms.degrees
             order = np.count_nonzero(degrees, axis=1)
-            mixed += squares[order > 1].sum() if order.max() > 1 else np.inf
+            untested = order.max() < min(degrees.shape[1], 2)  # no pair has been solved yet
+            mixed += np.inf if untested else squares[order > 1].sum()
             late += squares[
                 (order == 1) & (degrees > np.maximum(degrees.max(axis=0) // 2, 1)).any(axis=1)
             ].sum()

@@ -10,7 +10,7 @@ from uqplug.coding import PLAIN, encode
 from uqplug.hdmr.anchored import Anchored
 from uqplug.hdmr.paper import anchor_words
 from uqplug.hdmr.sketch import Sketch
-from uqplug.heldout import assess, relative_error
+from uqplug.heldout import assess, centred_mean, relative_error
 from uqplug.inputs import Inputs
 from uqplug.kernel import KernelFit, fit_kernel
 from uqplug.output import Output, Predictor
@@ -68,7 +68,7 @@ class Evidence:
         """
         squares = np.zeros(len(self.rows))
         squares[self.training] = np.sum(fit.loo**2, axis=1)
-        left_out = self.weights @ squares[self.scattered]
+        left_out = centred_mean(squares[self.scattered], self.weights)
         return float(np.sqrt(fit.mean_square / left_out)) if left_out > 0 else 1.0
 
     def error(self, sketch: Sketch, kind: str, latent: Floats) -> float:

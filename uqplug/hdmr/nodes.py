@@ -30,15 +30,8 @@ class Nodes:
         self._grid, self._grid_values = t[inside], values[first][inside]
         masses = np.gradient(ndtr(_SCORES[first][inside]))
         self._masses = masses / masses.sum()
-        density = self._masses / np.gradient(self._grid)
-        # Near a hard end, nodes of least mean square error keep off it, as Gauss points do.
-        for end, is_hard in zip(
-            self.span, np.isfinite(window) | (abs(t[[0, -1]]) < 0.9 * FARTHEST_SCORE), strict=True
-        ):
-            density *= np.sqrt(abs(self._grid - end)) if is_hard else 1
-        self._weight = np.sqrt(
-            np.minimum(density, 3 * self._masses @ np.minimum(density, np.quantile(density, 0.6)))
-        )
+        hard = np.isfinite(window) | (abs(t[[0, -1]]) < 0.9 * FARTHEST_SCORE)  # ends that are no tail
+        self._weight = _leja_weight(self._grid, self._masses, self.span[hard])
         self._polynomial = np.ones(len(self._grid))
         start = np.argmin(abs(self._grid - anchor))
         self.values = [float(self._grid_values[start])]  # in the input's own units
@@ -144,3 +137,12 @@ class Nodes:
         foot = below.max() if len(below) else above.min()
         line = (self._grid - foot) / (node - foot)
         return float(np.sqrt(self._masses @ (line if k == 1 else np.maximum(line, 0)) ** 2))
+
+
+def _leja_weight(grid: Floats, masses: Floats, hard_ends: Floats) -> Floats:
+    """The root of the density, lowered at hard ends so that nodes keep off them, as Gauss points do."""
+    density = masses / np.gradient(grid)
+    for end in hard_ends:
+        density *= np.sqrt(abs(grid - end))
+    typical = masses @ np.minimum(density, np.quantile(density, 0.6))
+    return np.sqrt(np.minimum(density, 3 * typical))  # a pole would draw all nodes into a heap

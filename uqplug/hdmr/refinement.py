@@ -155,22 +155,15 @@ class Refinement:
         if not shares:
             return
         anchor = np.array([line.values[0] for line in self.nodes])
-        # The anchor itself steps aside instead, towards its first nodes.
-        target = (
-            point
-            if term
-            else anchor + 0.1 * (np.array([line.values[:2][-1] for line in self.nodes]) - anchor)
-        )
-        stand_in = anchor + shares[0] * (target - anchor)
-        self._stand_ins[term] = Request(
-            stand_in, partial(self._record_stand_in, term, point, shares, stand_in)
-        )
+        if not term:  # the anchor itself steps aside instead, towards its first nodes
+            point = anchor + 0.1 * (np.array([line.values[:2][-1] for line in self.nodes]) - anchor)
+        stand_in = anchor + shares[0] * (point - anchor)
+        retry = partial(self._retreat, term, point, shares[1:])
+        self._stand_ins[term] = Request(stand_in, partial(self._record_stand_in, term, stand_in, retry))
 
-    def _record_stand_in(
-        self, term: int, point: Floats, shares: tuple[float, ...], stand_in: Floats, place: int
-    ) -> None:
+    def _record_stand_in(self, term: int, stand_in: Floats, retry: Callable[[], None], place: int) -> None:
         if place == FAILED:
-            self._retreat(term, point, shares[1:])
+            retry()
         else:
             self._stood_in[term] = stand_in, place
 

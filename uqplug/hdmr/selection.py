@@ -101,8 +101,10 @@ class Selection:
             for source, share in split.items():
                 self.shares[source] += say * share
             if _has_stalled(expansion) and error > _LOST and not _is_additive(expansion):
-                self.shares[None] += say
-            self._try_more_anchors(expansion, leader)
+                self.shares[None if leader is expansion else first] += (
+                    say  # whichever has had less of a chance
+                )
+            self._try_more_anchors(expansions[name], error)
         self.aim.at(doubtful)
         for track, size in self._trials.items():
             if len(track) < size:
@@ -116,19 +118,19 @@ class Selection:
             twin.rank(surpluses)
             self._start_trial(twin, len(twin) + _HATS_TRIAL)
 
-    def _try_more_anchors(self, expansion: ExpansionCandidate, leader: Candidate) -> None:
-        """Twice the anchors gain a factor of about 2 where high degrees stall. That must be enough to win."""
-        track = expansion.anchored
-        count = 2 * track.count
-        if (
-            not self._anchors
-            and not track.follows_kinks
-            and max(other.count for other in self.tracks) < count <= _MOST_ANCHORS
-            and track.highest_degree >= _SPLIT_DEGREE
-            and _has_stalled(expansion)
-            and expansion.error < 2 * leader.error
-        ):
-            self._start_trial(Anchored(self._inputs, count, track.importance, self._rng), len(track) // 2)
+    def _try_more_anchors(self, expansions: list[ExpansionCandidate], least_error: float) -> None:
+        """Smaller cells help where high degrees stall, but only polynomials near the lead can win by that."""
+        most = max(track.count for track in self.tracks)
+        finest = [
+            each for each in expansions if each.anchored.count == most and not each.anchored.follows_kinks
+        ]
+        if self._anchors or not finest or 2 * most > _MOST_ANCHORS:
+            return
+        best = _best(finest)
+        track = best.anchored
+        spent = track.is_at_highest_degree or (track.highest_degree >= _SPLIT_DEGREE and _has_stalled(best))
+        if spent and best.error < 2 * least_error:
+            self._start_trial(Anchored(self._inputs, 2 * most, track.importance, self._rng), len(track))
 
     def _start_trial(self, track: Anchored, size: int) -> None:
         self.tracks.append(track)
