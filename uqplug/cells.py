@@ -11,7 +11,15 @@ _VOTES = 200  # cells that decide a column's decimal mark
 _WHOLE = r"[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+|\d+"
 _NUMBER = r"[-+]?(?:(?:" + _WHOLE + r")(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eEdD][-+]?\d+)? ?%?"
 _FORMS = {mark: re.compile(_NUMBER.format(mark=mark, group=group)) for mark, group in (".,", ",.")}
-_PLAIN_SIGNS = str.maketrans({"\u2212": "-", "\u2019": "'", "\xa0": " ", "\u202f": " "})
+_PLAIN_SIGNS = str.maketrans(
+    {"\u2212": "-", "\u2019": "'", "\xa0": " ", "\u202f": " ", "\uff0e": ".", "\uff0d": "-"}
+)
+
+
+class Stored(str):
+    """A workbook's number, as opposed to text that spells one. No decimal mark applies to it."""
+
+    __slots__ = ()
 
 
 def is_number(cell: str) -> bool:
@@ -26,6 +34,8 @@ def as_text(cell: str) -> str:
 
 def value_of(cell: str, mark: str | None) -> float:
     """The number in a cell, or NaN. Without a decimal mark, it must be the same under both."""
+    if isinstance(cell, Stored):
+        return float(cell)
     if mark is None:
         point, comma = value_of(cell, "."), value_of(cell, ",")
         return point if point == comma else np.nan
@@ -44,7 +54,8 @@ def value_of(cell: str, mark: str | None) -> float:
 def decimal_mark(cells: Sequence[str]) -> str | None:
     """The mark that most cells call for. 1,234 and 1.234 fit both."""
     votes: Counter[str] = Counter()
-    for cell in islice((cell for cell in cells if "." in cell or "," in cell), _VOTES):
+    typed = (cell for cell in cells if not isinstance(cell, Stored))
+    for cell in islice((cell for cell in typed if "." in cell or "," in cell), _VOTES):
         fits = [mark for mark, form in _FORMS.items() if form.fullmatch(cell.translate(_PLAIN_SIGNS))]
         votes.update(fits if len(fits) == 1 else [])
     return max(votes, key=votes.__getitem__, default=None)

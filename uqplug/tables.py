@@ -14,14 +14,17 @@ from pathlib import Path
 import numpy as np
 
 from uqplug.arrays import Floats
-from uqplug.cells import decimal_mark, is_number, value_of
+from uqplug.cells import Stored, decimal_mark, is_number, value_of
 from uqplug.errors import InputError, unknown_name
 
 Row = tuple[int, list[str]]  # with its number in the file, from 1
 
 _SAMPLE = 200  # rows that decide the separator and the header
 _MISSING = re.compile(r"|[-?]|#.*|[-+]?inf|n/?a|nan|null|none", re.IGNORECASE)
-_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average|median|std|min|max):?", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum):?", re.IGNORECASE)
+_SUMMARY = re.compile(_TOTAL.pattern + r"|(mean|average|median|std|min|max):?", re.IGNORECASE)
+_FEW_ROWS = 10
+_CLOSING_ROWS = 6
 _INDEX_NAME = re.compile(
     r"|#|unnamed: \d+|(.*[ _.])?(id|index)|(run|case|sample|row|trial|no|nr)\.?", re.IGNORECASE
 )
@@ -110,7 +113,7 @@ def read_table(
     keys = set(map(_key, expected))
     try:
         if path.suffix.lower() in (".xlsx", ".xlsm"):
-            return _arrange(path.name, _workbook_rows(path, sheet, keys, decimal), keys, ".", None)
+            return _arrange(path.name, _workbook_rows(path, sheet, keys), keys, decimal, None)
         text = path.read_text(encoding=encoding).removeprefix("\ufeff")
         separator = max("\t;|, ", key=lambda candidate: _fitness(text, candidate))
         return _arrange(path.name, list(_text_rows(text, separator)), keys, decimal, separator)
@@ -153,7 +156,7 @@ def _fitness(text: str, separator: str) -> tuple[int, bool]:
     return digits, len(split) == len(rows) or not all(is_number(cell) for cells in split for cell in cells)
 
 
-def _workbook_rows(path: Path, sheet: str | None, keys: set[str], decimal: str | None) -> list[Row]:
+def _workbook_rows(path: Path, sheet: str | None, keys: set[str]) -> list[Row]:
     from zipfile import BadZipFile
 
     from openpyxl import load_workbook
@@ -163,11 +166,8 @@ def _workbook_rows(path: Path, sheet: str | None, keys: set[str], decimal: str |
         with path.open("rb") as file:
             for page in load_workbook(file, read_only=True, data_only=True).worksheets:
                 page.reset_dimensions()  # some programs write wrong ones
-                rows = enumerate(
-                    ([_cell_text(cell, decimal) for cell in row] for row in page.iter_rows(values_only=True)),
-                    1,
-                )
-                sheets[page.title] = [(line, cells) for line, cells in rows if any(cells)]
+                rows = (list(map(_cell_text, row)) for row in page.iter_rows(values_only=True))
+                sheets[page.title] = [(line, cells) for line, cells in enumerate(rows, 1) if any(cells)]
     except (BadZipFile, KeyError, SyntaxError, ValueError) as error:
         raise InputError(f"{path} is not an .xlsx workbook ({error}). Save it again, or as CSV.") from None
     if sheet is not None:
@@ -183,13 +183,10 @@ def _workbook_rows(path: Path, sheet: str | None, keys: set[str], decimal: str |
     return sheets[(likely or filled)[0]] if filled else []
 
 
-def _cell_text(value: object, decimal: str | None) -> str:
-    """A workbook's cell, with a decimal point in any number, though it was typed as text with a comma."""
-    text = "" if value is None else str(value).strip()
-    if isinstance(value, str) and is_number(text) and not text.isdecimal():
-        value = value_of(text, decimal or decimal_mark([text]) or (None if "," in text else "."))
-        return repr(value) if np.isfinite(value) else f"{text}, stored as text"
-    return text
+def _cell_text(value: object) -> str:
+    if type(value) in (int, float):
+        return Stored(value)
+    return "" if value is None else str(value).strip()
 
 
 def _arrange(
@@ -202,10 +199,12 @@ def _arrange(
     notes, kept = [], []
     if start and any(any(map(is_number, cells)) for _, cells in rows[:start]):
         notes.append(f"Row {rows[start][0]} is the header. The rows above it were not used.")
+    # Among a few rows that all have labels, "min" and "max" are the names of cases.
+    are_cases = len(body) < _FEW_ROWS and not any(is_number(cells[0]) for _, cells in body)
+    summary = _TOTAL if are_cases else _SUMMARY
     for place, (line, cells) in enumerate(body):
-        kind = _other_kind(
-            cells, start is not None and cells == rows[start][1], place == 0, place >= len(body) - 6
-        )
+        repeats_header = start is not None and cells == rows[start][1]
+        kind = "the header again" if repeats_header else _other_kind(cells, place, len(body), summary)
         if kind:
             notes.append(f"Row {line} was not used: it is {kind}.")
         else:
@@ -241,11 +240,10 @@ def _header(rows: list[Row], keys: set[str]) -> int | None:
     return max(named or textual, key=lambda i: (filled[i], i if named else -i), default=None)
 
 
-def _other_kind(cells: list[str], is_header: bool, is_first: bool, is_last: bool) -> str | None:
-    """What a row below the header is, if it is not data."""
-    if is_header:
-        return "the header again"
-    if is_last and _SUMMARY.fullmatch(next(filter(None, cells))):
+def _other_kind(cells: list[str], place: int, count: int, summary: re.Pattern[str]) -> str | None:
+    """What one of the `count` rows below the header is, if it is not data."""
+    is_first, is_last = place == 0, place >= count - _CLOSING_ROWS
+    if is_last and summary.fullmatch(next(filter(None, cells))):
         return "a summary of the others"
     if (is_first or is_last or cells[0].startswith("#")) and not any(map(is_number, cells)):
         if cells[0].startswith("# ") or (

@@ -98,6 +98,23 @@ def test_a_workbook_with_a_cover_sheet(tmp_path):
     assert table.lines == [4, 5]
 
 
+def test_a_workbooks_text_takes_its_columns_mark_and_its_numbers_need_none(tmp_path):
+    book = Workbook()
+    for row in (["load", "gap", "y"], ["1.200,5", 1.234, "1,200.5"], ["1.973", "0,5", "1,973"]):
+        book.active.append(row)
+    book.save(tmp_path / "runs.xlsx")
+    table = read_table(tmp_path / "runs.xlsx")
+    assert_array_equal([table.numbers(i) for i in range(3)], [[1200.5, 1973], [1.234, 0.5], [1200.5, 1973]])
+
+
+def test_min_and_max_name_cases_among_a_few_rows_and_summaries_below_many(tmp_path):
+    cases = "min,1\nmean,2\nmax,3\n"
+    (tmp_path / "few.csv").write_text("case,load\n" + cases)
+    (tmp_path / "many.csv").write_text("case,load\n" + "a,2\n" * 10 + cases)
+    assert_array_equal(read_table(tmp_path / "few.csv").numbers(1), [1, 2, 3])
+    assert_array_equal(read_table(tmp_path / "many.csv").numbers(1), [2] * 10)
+
+
 @given(
     st.lists(st.tuples(*[st.floats(allow_nan=False, allow_infinity=False)] * 2), min_size=1, max_size=5),
     st.sampled_from(",;\t|"),
