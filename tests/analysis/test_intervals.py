@@ -81,3 +81,16 @@ def test_a_probability_too_small_for_the_surrogate_says_so():
     true = monte_carlo(ishigami_surrogate(), n=100_000, rng=0).exceedance(11.0)
     assert probability.limit == "the surrogate's accuracy"
     assert probability < true / 10 and true < probability.interval[1]
+
+
+def test_an_oblique_jump_between_the_solves_is_in_the_error_and_the_intervals():
+    def step(x):
+        return (x[0] + x[1] > 1.2) + 0.3 * x[2]
+
+    x, mean, covered = np.random.default_rng(0).random((4000, 3)), 0.32 + 0.15, 0
+    for seed in range(10):
+        s = uqplug.fit(step, [stats.uniform()] * 3, budget=40, rng=seed)
+        assert s.error > np.sqrt(np.mean((s(x) - step(x.T)) ** 2)) / step(x.T).std() / 3
+        low, high = monte_carlo(s, n=4096, rng=seed).mean_interval
+        covered += low <= mean <= high
+    assert covered >= 9

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 from scipy.special import stdtrit
 
-from uqplug.arrays import Bools, Floats
+from uqplug.arrays import Bools, Floats, Ints
 from uqplug.heldout import HeldOut
 from uqplug.surrogate import Surrogate
 
@@ -51,14 +51,34 @@ class Accuracy:
 
     @property
     def bias_margin(self) -> Floats | float:
-        """Half the 95% interval of the bias."""
-        if self.held_out is None:
-            return 0.0
-        return student(1 / np.sum(self.held_out.weights**2) - 1) * self.held_out.bias_error
+        """Half the 95% interval of the bias.
 
-    @property
+        The residuals' own standard error is small just when they have missed where the error lies. The part
+        of `rms` that they do not show is taken to be spread evenly.
+        """
+        held = self.held_out
+        if held is None:
+            return 0.0
+        concentration = float(held.weights @ held.weights)
+        unseen = np.sqrt(concentration * (self.rms**2 - held.rms**2))
+        return student(1 / concentration - 1) * np.hypot(held.bias_error, unseen)
+
+    @cached_property
     def rms(self) -> Floats | float:
-        return 0.0 if self.held_out is None else self.held_out.rms
+        """The RMS residuals, raised to the surrogate's error estimate, which allows for what they miss."""
+        held = self.held_out
+        if held is None:
+            return 0.0
+        expected = held.error * np.sqrt(held.weights @ (held.solved - held.weights @ held.solved) ** 2)
+        if seen := np.linalg.norm(held.rms[held.columns]):
+            return held.rms * max(np.linalg.norm(expected) / seen, 1)
+        return np.maximum(held.rms, np.bincount(held.columns, expected, len(held.rms)))
+
+    def residuals(self, rows: Ints) -> Floats:
+        """Whole residuals at some held-out solves, raised as `rms` is."""
+        held = self.held_out
+        assert held is not None
+        return held.residuals(rows) * (self.rms / np.where(held.rms > 0, held.rms, np.inf))
 
     def shift(self, values: Floats, mean: Floats, std: Floats) -> Floats:
         """How far the model may lie from the surrogate where that predicts `values`. All are (m,).
@@ -71,7 +91,7 @@ class Accuracy:
             return np.zeros(len(values))
         kept = [c for c, column in enumerate(held.columns) if held.rms[column] > 0 and std[column] > 0]
         if not kept:
-            return _SHIFT * held.rms
+            return np.multiply(_SHIFT, self.rms)
         scores = np.divide(values - mean, std, out=np.zeros(len(values)), where=std > 0)
         pooled, own = np.zeros(len(values)), []
         for c, column in zip(kept, held.columns[kept], strict=True):
@@ -81,7 +101,7 @@ class Accuracy:
             own.append(growth[column])
         growth = np.sqrt(pooled / len(kept))
         growth[held.columns[kept]] = own
-        return _SHIFT * growth * held.rms
+        return _SHIFT * growth * self.rms
 
     def constant(self, mean: Floats, std: Floats) -> Bools:
         """The values that do not vary, or only by round-off."""

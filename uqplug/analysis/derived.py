@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.cluster.vq import vq
 
+from uqplug.analysis.accuracy import Accuracy
 from uqplug.analysis.sampling import block_rows
 from uqplug.arrays import Floats, Ints, blocks
 from uqplug.coding import PLAIN, Coding
@@ -122,7 +123,7 @@ class _Derived:
         for block in blocks(len(points), block_rows(self.surrogate.layout.size)):
             values = {name: output(points[block]) for name, output in self.surrogate.outputs.items()}
             for name, chosen in (rows or {}).items():
-                values[name] += self._held[name].residuals(chosen[block])
+                values[name] += Accuracy(self._held[name]).residuals(chosen[block])
             parts.append(self.applied(values))
         return {name: np.vstack([part[name] for part in parts]) for name in parts[0]}
 

@@ -112,7 +112,8 @@ def regress(prior: Prior, z: Floats, y: Floats, probes: Floats) -> Regression:
     known = _squares(_whiten(evidence.factor, covariance(prior.terms, probes, z).T))
     precisions = _squares(dtrtri(evidence.factor, lower=True, overwrite_c=True)[0])
     function = RadialSum(prior.terms, z, weights, weights.sum(axis=0))
-    return Regression(function, weights / precisions[:, None], 1 / precisions, noise + np.abs(2 - known))
+    loo, at_probes = weights / precisions[:, None], noise + np.abs(2 - known)
+    return Regression(function, loo, 1 / precisions, at_probes, function.jump_squares(probes))
 
 
 def _regress_on_centres(prior: Prior, z: Floats, y: Floats, probes: Floats) -> Regression:
@@ -142,7 +143,9 @@ def _regress_on_centres(prior: Prior, z: Floats, y: Floats, probes: Floats) -> R
     weights = solve_triangular(root, solution, lower=True, trans="T")
     function = RadialSum(prior.terms, centres, weights, weights.sum(axis=0))
     at_probes = 1 + _squares(_whiten(factor, features(probes)))
-    return Regression(function, residuals * variances[:, None], variances, at_probes)
+    return Regression(
+        function, residuals * variances[:, None], variances, at_probes, function.jump_squares(probes)
+    )
 
 
 def _whiten(factor: Floats, columns: Floats) -> Floats:

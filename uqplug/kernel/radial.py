@@ -9,6 +9,7 @@ from uqplug.records import stored
 
 PROFILES = ("matern32", "matern52", "gaussian")  # from rough to smooth
 _CACHE_ENTRIES = 40_000
+_JUMP = 2.0  # the change across a gap, over that across the same width on either side
 
 
 @stored("radial")
@@ -82,6 +83,21 @@ class RadialSum:
             for rows in blocks(len(z), max(_CACHE_ENTRIES // len(self.centres), 32)):
                 result[rows] += term.values(points[rows] @ centres) @ self.weights
         return result
+
+    def jump_squares(self, probes: Floats) -> Floats:
+        """The squared error to expect at probes in a gap between the centres, if the function jumps there.
+
+        A ridge can be turned until a jump falls into a wide gap. Every centre then lies on a plateau and is
+        predicted well, though the jump may be anywhere in the gap.
+        """
+        term = self.terms[0]
+        steepest = np.linalg.svd(np.vstack([np.diag(term.scales), term.ridges]))[2][0]
+        ends = np.sort(self.centres @ steepest)
+        stations = ends[:-1] + np.outer([-1, 0, 1, 2], np.diff(ends))
+        values = self(np.outer(stations, steepest)).reshape(*stations.shape, len(self.constant))
+        before, within, after = np.linalg.norm(np.diff(values, axis=0), axis=2)
+        squares = np.where(within > _JUMP * np.maximum(before, after), within**2 / 6, 0)
+        return np.r_[0, squares, 0][np.searchsorted(ends, probes @ steepest)]
 
 
 def covariance(terms: tuple[Radial, ...], a: Floats, b: Floats) -> Floats:

@@ -18,6 +18,7 @@ class Regression:
     loo: Floats  # (n, r), the leave-one-out residuals
     row_variances: Floats  # (n,), what the model expects of their squares, up to a factor
     probe_variances: Floats  # likewise for the errors at some other points
+    probe_floors: Floats | float = 0.0  # squared errors there that no residual can show
 
     @property
     def error(self) -> float:
@@ -35,4 +36,5 @@ class Regression:
         variances = self.row_variances[order]
         ratios = np.sum(loo**2, axis=1)[order] / variances
         ratios = np.abs(uniform_filter1d(ratios, min(_NEIGHBOURS, len(ratios))))
-        return self.probe_variances * np.interp(np.log(self.probe_variances), np.log(variances), ratios)
+        squares = self.probe_variances * np.interp(np.log(self.probe_variances), np.log(variances), ratios)
+        return np.maximum(squares, self.probe_floors)

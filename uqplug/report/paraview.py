@@ -11,6 +11,7 @@ from xml.sax.saxutils import quoteattr
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from uqplug.analysis.accuracy import Accuracy
 from uqplug.analysis.display import percent, printable
 from uqplug.arrays import Floats
 from uqplug.errors import InputError
@@ -88,7 +89,7 @@ def _fields(finding: Finding) -> Iterator[tuple[str, Any]]:
     yield from (("mean", statistics.mean), ("std", statistics.std))
     yield from zip(("mean low", "mean high"), statistics.mean_interval, strict=True)
     if finding.output.held_out is not None:
-        yield "surrogate RMS error", finding.output.held_out.rms
+        yield "surrogate RMS error", Accuracy(finding.output.held_out).rms
     for level in statistics.levels:
         yield f"quantile {percent(level)}", statistics.quantile(level)
     for threshold in statistics.thresholds:
