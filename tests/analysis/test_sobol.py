@@ -216,3 +216,23 @@ def test_noisy_estimates_become_ordered_shares(estimates):
     first, total, shapley = shares(estimates, 1.0)
     assert np.all((first >= 0) & (first <= shapley) & (shapley <= total) & (total <= 1))
     assert not total.any() or shapley.sum() == pytest.approx(1)
+
+
+def test_a_complex_output_answers_under_its_own_name_and_by_its_parts():
+    def model(x):
+        return {"z": 3 + x[0] + 1j * (2 * x[1] - 1), "first": x[0]}
+
+    s = uqplug.fit(model, [NORMAL] * 2, budget=30, rng=0)
+    for given_s, pick in ((s["z"], lambda result: result), (s, lambda result: result["z"])):
+        mc, si = pick(uqplug.monte_carlo(given_s, n=2**14, rng=0)), pick(uqplug.sobol(given_s, rng=0))
+        assert_allclose([mc.mean, mc.std, *mc.mean_interval], [3 - 1j, 5**0.5, 3 - 1j, 3 - 1j], atol=0.01)
+        assert_allclose([si.first_order, si.total_order, si.shapley], [[0.2, 0.8]] * 3)
+        assert_allclose(si["z.real"].first_order, [1, 0], atol=1e-12)
+        assert si.second_order.shape == (2, 2)
+
+
+def test_the_only_output_answers_to_its_name():
+    si = uqplug.sobol(ishigami_surrogate())
+    assert si["y"] is si
+    with pytest.raises(uqplug.InputError, match="'u'"):
+        si["u"]

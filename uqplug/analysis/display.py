@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
-from typing import Generic, TypeVar
+from typing import Generic, Self, TypeVar
 
 from uqplug.errors import unknown_name
 
@@ -45,6 +45,17 @@ class Tabular:
 
     def _repr_html_(self) -> str:
         return self.table().html()
+
+
+class OfOutput(Tabular):
+    """The result for one output. It answers to that name, so code for several outputs serves one too."""
+
+    name: str
+
+    def __getitem__(self, name: str) -> Self:
+        if name != self.name:
+            raise unknown_name("output", name, [self.name])
+        return self
 
 
 Result = TypeVar("Result", bound=Tabular)
@@ -88,10 +99,6 @@ class ByOutput(Mapping[str, Result], Generic[Result]):
             later = {note for other in tables[i + 1 :] for note in other.notes}
             notes = [note for note in table.notes if note not in later]
             yield Table(table.title, table.header, table.rows, notes)
-
-
-def one_or_all(results: Mapping[str, Result]) -> Result | ByOutput[Result]:
-    return next(iter(results.values())) if len(results) == 1 else ByOutput(results)
 
 
 def printable(text: str) -> str:

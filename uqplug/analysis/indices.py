@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from uqplug.analysis.display import Table, Tabular
+from uqplug.analysis.display import OfOutput, Table
 from uqplug.arrays import Floats
 
 Interval = tuple[Floats, Floats]
@@ -104,7 +104,7 @@ class SobolMaps(_Effects):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SobolIndices(_Effects, Tabular):
+class SobolIndices(_Effects, OfOutput):
     """Shares of one output's variance, (P,). A field's are aggregated in its inner product.
 
     An interval is (low, high), at 95%, for the model: it holds the sampling error and the surrogate's own.

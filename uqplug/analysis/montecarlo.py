@@ -10,7 +10,7 @@ import numpy as np
 from uqplug.analysis.accuracy import Accuracy, notes_of
 from uqplug.analysis.derived import Function, derive
 from uqplug.analysis.direct import DirectPlan
-from uqplug.analysis.display import one_or_all
+from uqplug.analysis.outputs import ComplexStatistics, gathered
 from uqplug.analysis.readout import feature_count, features, within_single_precision
 from uqplug.analysis.request import Request
 from uqplug.analysis.sampling import Design, block_rows, in_order, sample_count
@@ -69,7 +69,7 @@ def monte_carlo(
             return DirectPlan(Design(inputs, count, seed, _DIRECT_REPLICATES), request, function, vectorized)
 
         options: dict[str, Any] = {"rng": rng, "comm": comm, "executor": executor, "progress": progress}
-        return one_or_all(execute(model, inputs, plan, stream=True, **options))
+        return gathered(execute(model, inputs, plan, stream=True, **options), ComplexStatistics)
     if inputs is not None:
         raise InputError("A surrogate is sampled from the inputs it was fitted for. Leave out `inputs`.")
     team = Team(comm)
@@ -81,7 +81,7 @@ def monte_carlo(
             outputs = {name: within_single_precision(each, trial) for name, each in surrogate.outputs.items()}
             surrogate = replace(surrogate, outputs=outputs)
             tallies = _tallies(surrogate, design, request)
-        return one_or_all(_sample(surrogate, design, tallies, team))
+        return gathered(_sample(surrogate, design, tallies, team), ComplexStatistics)
 
 
 def _tallies(surrogate: Surrogate, design: Design, request: Request) -> dict[str, Tally]:

@@ -53,9 +53,8 @@ class Design:
         for block in blocks(count, rows):
             with warnings.catch_warnings(action="ignore"):  # that the count is no power of 2
                 u = sequence.random(block.stop - block.start) + _HALF_STEP
-            yield (
-                self.inputs.ppf(u.reshape(-1, p, self.copies).swapaxes(1, 2)).swapaxes(1, 2).reshape(u.shape)
-            )
+            by_copy = self.inputs.ppf(u.reshape(-1, p, self.copies).swapaxes(1, 2))
+            yield by_copy.swapaxes(1, 2).reshape(u.shape)
 
 
 def sample_count(n: Any) -> int:

@@ -9,10 +9,10 @@ import numpy as np
 
 from uqplug.analysis.accuracy import Accuracy, notes_of
 from uqplug.analysis.derived import Function, derive
-from uqplug.analysis.display import one_or_all
 from uqplug.analysis.exact import Orthonormal, has_exact_parts
 from uqplug.analysis.indices import Parts, SobolIndices, SobolMaps, shares
 from uqplug.analysis.linear import LinearForm
+from uqplug.analysis.outputs import ComplexIndices, gathered
 from uqplug.analysis.pickfreeze import default_rows, sampled_parts
 from uqplug.analysis.sampling import Design, sample_count
 from uqplug.arrays import Floats, Ints, Seed
@@ -57,7 +57,8 @@ def sobol(
     with share_cores(comm):
         with team.together():
             surrogate = surrogate if function is None else derive(surrogate, function, vectorized)
-        return one_or_all({name: _indices(surrogate, name, rows, seed, team) for name in surrogate.outputs})
+        results = {name: _indices(surrogate, name, rows, seed, team) for name in surrogate.outputs}
+    return gathered(results, ComplexIndices)
 
 
 def _indices(surrogate: Surrogate, name: str, rows: int | None, seed: int, team: Team) -> SobolIndices:

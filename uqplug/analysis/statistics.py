@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import betaincinv
 
 from uqplug.analysis.accuracy import Accuracy
-from uqplug.analysis.display import Table, Tabular, percent, plus_minus
+from uqplug.analysis.display import OfOutput, Table, percent, plus_minus
 from uqplug.analysis.distributions import Ordered, Tabulated
 from uqplug.arrays import Floats
 from uqplug.errors import InputError
@@ -49,7 +49,7 @@ class Probability(float):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Statistics(Tabular):
+class Statistics(OfOutput):
     """Of one output, from n samples. Values have the output's shape.
 
     An interval is (low, high), at 95%, for the model: it holds the sampling error and the surrogate's own.
@@ -78,6 +78,11 @@ class Statistics(Tabular):
     def constant(self) -> bool:
         """Whether the output has no variance beyond round-off."""
         return not self._moments[1].any()
+
+    @property
+    def outer_levels(self) -> tuple[float, ...]:
+        """The lowest and the highest of `levels`."""
+        return tuple(dict.fromkeys(self.levels[:1] + self.levels[-1:]))
 
     @property
     def mean_interval(self) -> tuple[Any, Any]:

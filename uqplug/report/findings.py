@@ -20,10 +20,12 @@ from uqplug.surrogate import Surrogate
 TRUSTED_ERROR = 0.03
 _SERIOUS_FAILURES = 0.05  # of the inputs' probability
 # The default effort, which all outputs share.
-_ARRAY_VALUES = 5 * 10**9  # samples times values
+_ARRAY_VALUES = 10**9  # samples times values
 _FULL_OUTPUTS = 10  # more outputs get fewer samples, and fewer rows for their Sobol indices
-_PEAK_VALUES = 3 * 10**8
+_PEAK_VALUES = 10**8
 _PEAK_COST = 5  # a sample of the largest value needs the whole field, in double precision
+_LARGE_ARRAY = 256  # values
+_ARRAY_COST = 4  # of a row for the Sobol indices of a large array, against a number's
 _FEWEST_SAMPLES = 2000
 
 
@@ -73,7 +75,6 @@ class Findings:
         """Collective over `comm`."""
         thresholds, outputs = request.thresholds(surrogate.layout), {}
         portion, values = min(_FULL_OUTPUTS / len(surrogate.outputs), 1), surrogate.layout.size
-        rows = default_rows(len(surrogate.inputs), portion)
         for name, output in surrogate.outputs.items():
             n = min(portion * DEFAULT_SAMPLES, _ARRAY_VALUES / values if output.size > 1 else np.inf)
             n = _round_count(n) if samples is None else sample_count(samples)
@@ -84,6 +85,8 @@ class Findings:
                 number = derive(single, partial(_peak, output), vectorized=True)
                 fewer = _round_count(max(n / _PEAK_COST, _PEAK_VALUES / values))
                 number_statistics = monte_carlo(number, n=min(n, fewer), **options)
+            effort = portion / _ARRAY_COST if output.size > _LARGE_ARRAY else portion
+            rows = default_rows(len(surrogate.inputs), effort)
             indices = sobol(single, n=rows, rng=seed, comm=comm)
             outputs[name] = Finding(single, statistics, indices, number, number_statistics)
         return cls(surrogate, outputs)

@@ -87,7 +87,7 @@ def plot_distribution(statistics: Statistics, ax: Any = None) -> Any:
     ax.stairs(density, edges, fill=True, color=PALE)
     ax.stairs(density, edges, color=BLUE, linewidth=0.8)
     marks = [("mean", [statistics.mean], BLUE, "-")]
-    if levels := tuple(dict.fromkeys(statistics.levels[:1] + statistics.levels[-1:])):
+    if levels := statistics.outer_levels:
         marks.append((", ".join(map(percent, levels)), statistics.quantile(levels), GREY, "--"))
     marks.append(("threshold", [t for t in statistics.thresholds if edges[0] <= t <= edges[-1]], RED, "-"))
     for label, values, colour, style in marks:

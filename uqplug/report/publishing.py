@@ -31,7 +31,7 @@ def publish(
 
     Collective over `comm`, whose rank 0 writes and prints.
 
-    samples: a million by default, and fewer for fields of over 5000 values in all, or over 10 outputs.
+    samples: a million by default, and fewer for fields of over 1000 values in all, or over 10 outputs.
     quantiles: their levels; 0.05, 0.5 and 0.95 by default.
     thresholds: a list for all outputs, or a dict of lists by output.
     """

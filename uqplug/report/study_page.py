@@ -120,6 +120,6 @@ def _charts(finding: Finding) -> Iterator[Picture]:
     if not number.constant:
         ranked = indices.ranked(_CURVES)
         names = [indices.names[i] for i in ranked if i == ranked[0] or indices.total_order[i] > _NOTABLE]
-        n = 1024 if finding.output.size < 100 else 256 if finding.output.size < 10_000 else 32
+        n = 1024 if finding.output.size < 100 else 256 if finding.output.size < 1000 else 32
         draw = partial(plots.plot_main_effects, finding.number, names, n=n)
         yield picture(f"Main effects on {number.name}", draw)

@@ -9,8 +9,7 @@ _LEADING_INPUTS = 3
 
 def overview(findings: Findings) -> Table:
     """One row for each output. An array's is that of its largest absolute value."""
-    levels = next(iter(findings.outputs.values())).statistics.levels
-    levels = tuple(dict.fromkeys(levels[:1] + levels[-1:]))
+    levels = next(iter(findings.outputs.values())).statistics.outer_levels
     rows = []
     for finding in findings.outputs.values():
         statistics = finding.number_statistics
