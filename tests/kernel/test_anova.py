@@ -249,3 +249,12 @@ def test_indices_keep_their_order_on_any_small_table(n, p, digits, seed):
 def test_bad_arguments_are_explained(arguments, message):
     with pytest.raises(InputError, match=message):
         anova(*arguments)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_two_level_factorial_that_is_fitted_exactly():
+    x = np.array(np.meshgrid(*[[-1, 1]] * 4)).reshape(4, -1).T
+    a = uqplug.anova(x, x[:, 0] + x[:, 1] * x[:, 2])
+    assert_allclose(a.total_order, [0.5, 0.5, 0.5, 0], atol=1e-6)
+    assert np.isfinite([a.first_order_interval, a.total_order_interval]).all()
+    assert np.isfinite(a.second_order_interval).all()

@@ -106,9 +106,8 @@ def _pair_effect(
     trials = []
     for left, right in candidates:
         means = left @ sums @ right.T
-        agreement = (
-            np.vdot(means, sums) - left.diagonal() @ squares @ right.diagonal()
-        )  # without each row's own
+        with_themselves = left.diagonal() @ squares @ right.diagonal()  # of the rows
+        agreement = np.vdot(means, sums) - with_themselves
         size = a.counts @ np.sum(means**2, axis=0) @ b.counts / n**2
         noise = (a.counts @ left**2) @ squares @ (b.counts @ right**2) / n**2
         trials.append((float(2 * agreement - size), float(noise), means))

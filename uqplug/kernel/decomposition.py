@@ -72,7 +72,8 @@ class _Runs:
         )
         if not scores.size:
             notes = ("The output is constant, so there is no variance to share and all indices are 0.",)
-            return replace(result, _total=Estimates.zeros(p), _second=Estimates.zeros(p, p), notes=notes)
+            total, second = Estimates.zeros(p), Estimates.zeros(p, p)
+            return replace(result, _total=total, _second=second, unexplained=0.0, notes=notes)
         rows = _distinct(self.x, np.column_stack([self.x, scores[:, :3]]))
         x, scores = self.x[rows], scores[rows]
         if method is None or self.dependence:

@@ -50,7 +50,7 @@ def search_terms(basis: Basis, z: Floats, y: Floats, roots: Floats | None = None
     fair = Posterior(searcher.prior, sample).loo[seen:]
     searcher.settle(sample, 5)
     flattered = Posterior(searcher.prior, sample).loo[seen:]
-    optimism = np.abs(fair).sum() / (np.abs(flattered).sum() + 1e-300)
+    optimism = np.abs(fair).sum() / (np.abs(flattered).sum() + np.finfo(float).eps)
     return Search(searcher.prior, max(optimism, 1.0), *searcher.left_out)
 
 

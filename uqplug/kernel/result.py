@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import dataclass, field
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -130,6 +129,13 @@ class Anova(Tabular):
         """Write one HDF5 file, atomically, which `uqplug.load` reads."""
         records.save(self, path)
 
+    def notable_pairs(self) -> list[tuple[int, int]]:
+        """The positions of the few pairs that surely interact, strongest first."""
+        if not (second := self._second):
+            return []
+        pairs = np.argwhere(np.triu((second.values >= _NOTABLE) & (second.low > 0))).tolist()
+        return sorted(((i, j) for i, j in pairs), key=lambda pair: -second.values[pair])[:_MOST_PAIRS]
+
     def table(self) -> Table:
         kinds = {"first order": self._first} | ({"total": self._total} if self._total else {})
         rows = [
@@ -137,17 +143,9 @@ class Anova(Tabular):
             for i, marginal in enumerate(self.marginals)
         ]
         if second := self._second:
-            pairs = sorted(combinations(range(len(rows)), 2), key=lambda pair: -second.values[pair])
-            rows += [
-                [
-                    f"{self.names[i]} with {self.names[j]}",
-                    _cell(second[i, j]),
-                    *[""] * (len(kinds) - 1),
-                    "pair",
-                ]
-                for i, j in pairs[:_MOST_PAIRS]
-                if second.values[i, j] >= _NOTABLE and second.low[i, j] > 0
-            ]
+            gap = [""] * (len(kinds) - 1)
+            for i, j in self.notable_pairs():
+                rows.append([f"{self.names[i]} with {self.names[j]}", _cell(second[i, j]), *gap, "pair"])
         title = (
             f"Sobol indices of {self.output}, with 95% intervals, from {self.n_rows} rows by {self.method}"
         )

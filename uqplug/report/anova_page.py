@@ -2,20 +2,19 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from uqplug.analysis.display import Table
 from uqplug.report import plots
 from uqplug.report.findings import Verdict, share
 from uqplug.report.page import Picture, picture, write_page
 
 _MAIN_EFFECTS = 6
 _PAIRS = 3
-_NOTABLE = 0.01  # of the variance
+_NOTABLE = 0.001  # of the variance
 _NARROW, _WIDE = 0.1, 0.4  # of the widest first-order interval
 
 
@@ -23,7 +22,8 @@ def write_anova_report(result: Any, path: str | os.PathLike[str]) -> None:
     """One self-contained page for what `uqplug.anova` returned, for one output or several."""
     results = list(result.values()) if isinstance(result, Mapping) else [result]
     sections = [
-        {"result": each, "tables": list(_tables(each)), "pictures": list(_pictures(each))} for each in results
+        {"result": each, "table": replace(each.table(), notes=()), "pictures": list(_pictures(each))}
+        for each in results
     ]
     title = ", ".join(each.output for each in results)
     write_page(
@@ -51,31 +51,6 @@ def _verdict(results: list[Any]) -> Verdict:
     return Verdict("trusted", "These indices can be trusted.", (*reasons, *notes))
 
 
-def _tables(result: Any) -> Iterator[Table]:
-    def cell(kind: str, *index: int) -> str:
-        low, high = getattr(result, f"{kind}_interval")
-        return f"{getattr(result, kind)[index]:.3f} ({low[index]:.3f} to {high[index]:.3f})"
-
-    kinds = {"first order": "first_order"} | ({} if result.total_order is None else {"total": "total_order"})
-    rows = [
-        [name, result.laws[i], *(cell(kind, i) for kind in kinds.values())]
-        for i, name in enumerate(result.names)
-    ]
-    yield Table("Sobol indices, with 95% intervals", ["input", "law", *kinds], rows)
-    if pairs := _pairs(result):
-        rows = [[f"{result.names[i]} with {result.names[j]}", cell("second_order", i, j)] for i, j in pairs]
-        yield Table("Interactions", ["pair", "second order"], rows)
-
-
-def _pairs(result: Any) -> list[tuple[int, int]]:
-    if result.second_order is None:
-        return []
-    notable = [
-        pair for pair in combinations(range(len(result.names)), 2) if result.second_order[pair] >= _NOTABLE
-    ]
-    return sorted(notable, key=lambda pair: -result.second_order[pair])
-
-
 def _pictures(result: Any) -> Iterator[Picture]:
     if not result.first_order.any() and not np.any(result.total_order):
         return
@@ -84,7 +59,8 @@ def _pictures(result: Any) -> Iterator[Picture]:
         draw = partial(plots.plot_agreement, result.observed, result.predicted, "observed")
         yield picture("Each row, predicted from the others", draw)
     order = np.argsort(-result.first_order)[:_MAIN_EFFECTS]
-    for inputs in [(i,) for i in order if result.first_order[i] >= _NOTABLE / 10] + _pairs(result)[:_PAIRS]:
+    mains = [(i,) for i in order if result.first_order[i] >= _NOTABLE]
+    for inputs in mains + result.notable_pairs()[:_PAIRS]:
         names = " with ".join(result.names[i] for i in inputs)
         caption = f"Main effect of {names}" if len(inputs) == 1 else f"Interaction of {names}"
         yield picture(caption, result.component(*inputs).plot)

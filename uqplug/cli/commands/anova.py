@@ -105,11 +105,11 @@ def _input_columns(
     for i, name in enumerate([] if chosen else table.names):
         if i in left_out or not (name or any(table.columns[i])):
             continue
-        kind = (
-            "numbers the rows" if table.is_index(i) else None if table.is_numeric(i) else "holds no numbers"
-        )
-        if kind:
-            notes.append(f"Column {repr(name) if name else i + 1} is not an input: it {kind}.")
+        passed_over = f"Column {repr(name) if name else i + 1} is not an input: it"
+        if table.is_index(i):
+            notes.append(f"{passed_over} numbers the rows.")
+        elif not table.is_numeric(i):
+            notes.append(f"{passed_over} holds no numbers.")
         elif not name:
             raise InputError(
                 f"Column {i + 1} of {table.source} has numbers but no name. Name it, or use --input."
@@ -130,6 +130,8 @@ def _laws(table: "Table", texts: list[str]) -> dict[str, Any]:
 
 
 def _described(result: "Anova", notes: list[str]) -> dict[str, Any]:
+    import numpy as np
+
     names = result.names
 
     def by_name(values: Any, depth: int) -> Any:
@@ -145,11 +147,5 @@ def _described(result: "Anova", notes: list[str]) -> dict[str, Any]:
     for kind, depth in (("first_order", 1), ("total_order", 1), ("second_order", 2)):
         values, interval = getattr(result, kind), getattr(result, f"{kind}_interval")
         described[kind] = None if values is None else by_name(values, depth)
-        described[f"{kind}_interval"] = interval and by_name(_paired(interval), depth)
+        described[f"{kind}_interval"] = interval and by_name(np.stack(interval, axis=-1), depth)
     return described | {"notes": [*notes, *result.notes]}
-
-
-def _paired(interval: Any) -> Any:
-    import numpy as np
-
-    return np.stack(interval, axis=-1)
