@@ -30,7 +30,7 @@ class Ending(NamedTuple):
     path: Path
 
 
-class Watch:
+class CrashWatch:
     """Watches the solves of this process."""
 
     def __init__(self, folder: Path) -> None:

@@ -13,7 +13,7 @@ from uqplug.arrays import Floats
 from uqplug.errors import ModelError, SolveError
 from uqplug.layout import Layout
 from uqplug.model import Model, Shared
-from uqplug.solves.crashes import Watch
+from uqplug.solves.crashes import CrashWatch
 from uqplug.solves.faults import FAULTS, portable
 from uqplug.solves.outcomes import NUMBER, Outcome, form_of, key_of
 from uqplug.solves.segments import Segment
@@ -59,7 +59,7 @@ class Solver:
         self._layout: Layout | None = None
         self._form = ""
         self._segment: Segment | None = None
-        self._watch: Watch | None = None
+        self._watch: CrashWatch | None = None
         self._longest_call = 0.0
         self._ranks_agree = self.group.size == 1
         self._result: Any = None  # kept only until the ranks are seen to agree
@@ -102,7 +102,7 @@ class Solver:
     @_on_whole_group
     def watch(self, folder: Path) -> None:
         """Leave a trace in `folder` if a later solve crashes."""
-        self._watch = Watch(folder) if Watch.is_possible() else None
+        self._watch = CrashWatch(folder) if CrashWatch.is_possible() else None
 
     def stop_watching(self) -> None:
         if self._watch:
