@@ -133,7 +133,12 @@ def laws(**changed):
     ("before", "after", "inputs", "words"),
     [
         (Meshed(), Meshed(5), INPUTS, "the model changed in its mesh\\."),
-        (smooth, smooth, laws(c=stats.norm(1, 2.001)), r"'c' changed from norm\(1, 2\) to norm\(1, 2.001\)"),
+        (
+            smooth,
+            smooth,
+            laws(c=stats.norm(1, 2.001)),
+            r"'c' changed from norm\(loc=1, scale=2\) to .*=2.001",
+        ),
         (smooth, smooth, laws(d=stats.norm()), "inputs changed from a, b, c to a, b, c, d"),
         (
             smooth,
