@@ -293,10 +293,17 @@ class Beam:
         self.shear = self.E / 2
     def solve(self):
         self.sag = 1 / self.E + 1 / self.shear
-Beam().solve()
+def sag_of(force):
+    return force[1]
+force = (0.0, 9.8)
+beam = Beam()
+beam.solve(), sag_of(force)
 """)
     variable, readable, _ = check(Path(script).resolve()).split("\n\n")
-    assert "self.E" in variable and "self.sag" in readable
-    with model_of(script, ["self.E"], ["self.sag"]) as model:
+    assert "self.E" in variable and "force[1]" in variable and "sag_of" not in variable
+    assert "self.sag" in readable
+    with model_of(script, ["beam.E"], ["sag"]) as model, pytest.raises(InputError, match="too late: Beam"):
+        model.prepare()
+    with model_of(script, ["E"], ["self.sag"]) as model:
         assert model([1.5])["self.sag"] == pytest.approx(2)
         assert model.notes() == []

@@ -93,7 +93,8 @@ def _remarks(findings: Findings, unsteady: list[str], directory: Path) -> list[s
         remarks.append("A study needs something to vary and something to read.")
     elif unsteady:
         remarks.append(
-            f"Two runs differ in {', '.join(unsteady)}. Seed its random numbers if you need those."
+            f"Two runs differ in {', '.join(unsteady)}: timings, or random numbers without a seed. "
+            "The rest is safe to study."
         )
     else:
         remarks.append("Two runs give the same results. It is safe to study.")

@@ -122,6 +122,7 @@ class Injector:
 
     def _inject(self, site: Site, holder: Any) -> Any:
         target = site.target
+        _check_in_time(site, holder)
         change = self._as_field if target in self._fields else self._as_number
         holder = values.replace(holder, target.steps, partial(change, target))
         self._held[target] = _Held(
@@ -162,6 +163,17 @@ class Injector:
 
 def _snapshot(value: Any) -> Any:
     return np.array(values.numbers_of(value)) if values.can_vary(value) else None
+
+
+def _check_in_time(site: Site, holder: Any) -> None:
+    """What a constructor has derived from a number would keep the script's own value."""
+    target = site.target
+    kinds = site.too_late & {kind.__name__ for kind in type(values.follow(holder, target.steps[:-1])).__mro__}
+    if kinds and not target.line and values.is_number(values.follow(holder, target.steps)):
+        raise InputError(
+            f"{target.label} would be set too late: {min(kinds)} uses {target.steps[-1].key} when it is "
+            "made. Vary the number where it is first written. `uqplug check` lists the names."
+        )
 
 
 def _check_scalar(target: Target, value: Any) -> None:

@@ -22,6 +22,7 @@ class Site:
     follows: tuple[str, ...]  # the script's variables and functions that the value is made from
     wrapped_later: bool  # a later line has E = Constant(mesh, E)
     is_argument: bool  # the site is the head of a function
+    too_late: set[str]  # the classes whose constructor has used the target's attribute by then
 
 
 class Hooks(Protocol):
@@ -45,6 +46,7 @@ class Program:
         skip_asserts: bool,
     ) -> None:
         self.sites: list[Site] = []
+        self._sources = sources
         self._own_names = {name for found in sources.variables for name in (found.variable, found.scope)}
         self.code: dict[str, CodeType] = {}
         for module, original in sources.trees.items():
@@ -95,9 +97,10 @@ class Program:
         name = target.variable
         wrapped_later = statement.lineno < self._wraps.get(name, 0)
         follows = tuple(other for other in _reads(statement) if other in self._own_names)
-        self.sites.append(
-            Site(target, self._place(statement), follows, wrapped_later, source.opens_scope(statement))
-        )
+        is_outside = name != "self" and target.steps and target.steps[-1].kind == "attribute"
+        too_late = self._sources.constructors_using(target.steps[-1].key) if is_outside else set()
+        place, is_argument = self._place(statement), source.opens_scope(statement)
+        self.sites.append(Site(target, place, follows, wrapped_later, is_argument, too_late))
         call = f"{HOOKS}.assigned({len(self.sites) - 1}, {name})"
         return _statement(f"{name} = {call}" if rebind else call, statement)
 

@@ -52,13 +52,8 @@ class Sampler:
                 raise ModelError(f"{self._outputs[name].label} is not set when the script ends. {hint}")
         own = injector.overwritten, injector.flattened, injector.discarded, self._interpreter.exit
         overwritten, flattened, discarded, exits = zip(*self._comm.allgather(own), strict=True)
-        return Outcome(
-            results,
-            dict(ChainMap(*overwritten)),
-            set().union(*flattened),
-            sum(discarded, Counter()),
-            exits[0],
-        )
+        sums: Any = sum(discarded, Counter())
+        return Outcome(results, dict(ChainMap(*overwritten)), set().union(*flattened), sums, exits[0])
 
     def _find(self, target: Target, injector: Injector) -> Any:
         members = getattr(sys.modules.get(target.module), "__dict__", {})

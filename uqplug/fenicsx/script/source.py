@@ -72,6 +72,10 @@ class Sources:
             named = [found for found in self.variables if found.variable == name]
             top_level = [found for found in named if not found.scope]
             matches = [found for found in top_level if found.module == MAIN] or top_level or named
+        if not matches and name in self.attributes:
+            return replace(
+                self.attributes[name], label=label, steps=(Step("attribute", name), *steps), line=line
+            )
         if not matches:
             known = sorted(self.variables, key=lambda found: bool(found.scope))
             names = [found.variable for found in known] + [found.label for found in self.attributes.values()]
@@ -80,6 +84,18 @@ class Sources:
             choices = " or ".join(found.label for found in matches)
             raise InputError(f"{self.script.name} has several variables named {name!r}. Write {choices}.")
         return Target(label, matches[0].module, matches[0].scope, matches[0].variable, steps, line)
+
+    def constructors_using(self, attribute: str) -> set[str]:
+        """The classes that, when made, do more with an attribute than to store it."""
+        found = set()
+        for kind in (node for tree in self.trees.values() for node in scopes(tree)):
+            for method in kind.body:
+                if getattr(method, "name", "") in ("__init__", "__post_init__"):
+                    nodes = (n for n in ast.walk(method) if isinstance(getattr(n, "ctx", None), ast.Load))
+                    reads = [ast.unparse(node) for node in nodes]
+                    if f"self.{attribute}" in reads or reads.count(attribute) > 1:
+                        found.add(getattr(kind, "name", ""))
+        return found
 
     def imports(self, package: str, *, unguarded: bool = False) -> bool:
         """Whether any file imports `package`; with `unguarded`, outside every `try`."""

@@ -71,7 +71,9 @@ class Survey:
                 is_parameter = not solves or solves < self._watch.solves
             else:
                 is_parameter = not (solves or site.target.scope or label in self._counts)
-            if is_parameter or not site.follows:
+            namesake = self._variable.get(label.removeprefix(f"{site.target.scope}."), (description, site))
+            is_passed_on = site.is_argument and namesake[1] is not site and namesake[0] == description
+            if (is_parameter or not site.follows) and not is_passed_on:
                 yield label, Entry(description, site.place, site.follows)
 
     def _readable(self) -> Iterator[tuple[str, Entry]]:
@@ -104,6 +106,8 @@ def _parts(label: str, value: Any, depth: int = 3) -> list[tuple[str, Any]]:
         steps = [Step("attribute", key) for key in getattr(value, "__dict__", ())]
     elif isinstance(value, fem.Constant) and len(value.ufl_shape) == 1:
         steps = [Step("item", index) for index in range(value.ufl_shape[0])]
+    elif isinstance(value, list | tuple) and 0 < len(value) <= 3 and all(map(values.is_number, value)):
+        steps = [Step("item", index) for index in range(len(value))]
     else:
         return [(label, value)]
     if len(steps) > _PARTS or not depth:
