@@ -55,8 +55,10 @@ class Coding:
         kept = self.fixed[columns][plain] + self.unit * values[:, plain]
         with np.errstate(over="ignore"):  # only in the plain columns
             np.exp(values, out=values)
+        if signs.min() < 0:
+            values *= np.where(signs, signs, 1)
         values[:, plain] = kept
-        return np.negative(values, out=values, where=signs < 0) if signs.min() < 0 else values
+        return values
 
     def _expand(self, latent: Floats, columns: Columns) -> Floats:
         if self.basis is None:

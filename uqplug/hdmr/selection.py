@@ -30,7 +30,8 @@ _STALLED = 0.3  # an expansion with more than this of the error it had with half
 _LOST = 0.3  # above this error, a stalled expansion has little claim to the solves
 _KERNEL_RATE = 0.5  # what to expect to be left of a kernel fit's error when the solves double
 _ADDITIVE_RATE, _FASTEST_RATE = 0.15, 0.05  # the same for an expansion, at worst if additive, and at best
-_CLEARLY = 3  # a kernel fit costs far more time, so it must promise to be this much better
+_CLEARLY = 3  # a kernel fit costs far more time, so it must promise to be this much better...
+_FAIR = 0.1  # ...unless the error is still above this
 _RUNNER_UP = 0.15  # share of a batch for the best expansion, when a kernel leads
 _AIMED = 0.15  # share of a batch for where a leading kernel is least sure
 _TRIAL = 0.3  # share of a batch for an expansion on trial
@@ -189,7 +190,7 @@ def _has_stalled(candidate: ExpansionCandidate) -> bool:
 def _outlook(candidate: Candidate) -> float:
     """The error to expect once the solves have doubled twice."""
     if isinstance(candidate, KernelCandidate):
-        return _CLEARLY * candidate.error * _KERNEL_RATE**2
+        return (_CLEARLY if candidate.error < _FAIR else 1) * candidate.error * _KERNEL_RATE**2
     rate = min(candidate.rate, _ADDITIVE_RATE) if _is_additive(candidate) else candidate.rate
     return candidate.error * max(rate, _FASTEST_RATE) ** 2
 
