@@ -64,7 +64,7 @@ class Selection:
             bests = [_most_promising(own) for own in candidates.values()]
             surpluses = _joint_surpluses(bests)
             track.rank(surpluses)
-            if any(map(_has_stalled, bests)):
+            if any(_has_stalled(each) or _is_additive(each) for each in bests):
                 self._try_hats(track, surpluses)
             for name, own in candidates.items():
                 expansions[name] += own
