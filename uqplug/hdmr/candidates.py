@@ -13,6 +13,7 @@ from uqplug.hdmr.sketch import Sketch
 from uqplug.heldout import assess, centred_mean, relative_error
 from uqplug.inputs import Inputs
 from uqplug.kernel import KernelFit, fit_kernel
+from uqplug.kernel.thinning import thinned
 from uqplug.output import Output, Predictor
 from uqplug.plan import Solves
 from uqplug.samples import space_of
@@ -188,7 +189,7 @@ def build_output(solves: Solves, sketch: Sketch, choice: Candidate, evidence: Ev
     else:
         training = evidence.training
         fit = choice.fit.refit(evidence.points[training], latent[training])
-        predictor, predicted = fit.predictor, evidence.left_out(latent, fit.loo)
+        predictor, predicted = thinned(fit), evidence.left_out(latent, fit.loo)
         calibration = evidence.calibration(fit)
         words = f"kernel ANOVA of {len(training)} solves"
     words += "" if choice.kind == PLAIN else f", of the {choice.kind}"
