@@ -1,7 +1,7 @@
 """Accuracy for a given number of solves: `fit` with a budget and no other option, beside its peers.
 
     ./run python benchmarks/accuracy.py                        # the targets, on all cores
-    ./run python benchmarks/accuracy.py further --peers        # the further problems, without peers
+    ./run python benchmarks/accuracy.py further --peers process  # Tasmanian takes very long on these
     ./run python benchmarks/accuracy.py P5 kink --seeds 1 --budgets 100 400 --peers process
 
 Figures are medians over the seeds. The fields are scored by the paper's E on 5000 points, all else by RMS
