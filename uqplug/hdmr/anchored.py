@@ -25,7 +25,6 @@ class Anchored:
         p = len(inputs)
         self.importance = importance
         self.follows_kinks = False
-        self.has_kinks = False
         scales = 1 / np.maximum(importance / (importance.max() or 1), _SLIGHTEST).round(3)
         windows = np.tile([-np.inf, np.inf], (count, p, 1))
         if count == 1:
@@ -87,7 +86,6 @@ class Anchored:
     def rank(self, surpluses: list[Floats]) -> None:
         """Rank each cell's next terms by its surpluses, in units of the outputs' deviations."""
         squares = np.zeros(len(self.importance))
-        self.has_kinks = any(each.kinks(own) for each, own in zip(self.refinements, surpluses, strict=True))
         for each, own in zip(self.refinements, surpluses, strict=True):
             gains, degrees = each.rank(own, self.follows_kinks), each.terms.degrees
             curved = degrees.sum(axis=1) > 1
@@ -111,6 +109,9 @@ class Anchored:
         """The error that is known to be left at kinks and jumps."""
         errors = [each.unresolved(own) for each, own in zip(self.refinements, surpluses, strict=True)]
         return float(np.sqrt(np.mean(np.square(errors))))
+
+    def has_kinks(self, surpluses: list[Floats]) -> bool:
+        return any(each.kinks(own) for each, own in zip(self.refinements, surpluses, strict=True))
 
     def with_hats(self) -> "Anchored":
         """A twin, on the same solves, that turns to hat functions in each input that has a kink."""

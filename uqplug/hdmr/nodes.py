@@ -7,12 +7,12 @@ from uqplug.arrays import Floats
 from uqplug.hdmr.terms import Terms
 from uqplug.laws import Law
 
-FARTHEST_SCORE = 5.0  # no node is more deviations out than this
+FARTHEST_NODE = 5.0  # no node is more deviations out than this
 _MOST_POLYNOMIALS = 100
 _MOST_HATS = 250
 _NARROWEST = 1e-9  # deviations between two nodes
 # Even in the score, for tails, and even in probability, for the middle.
-_SCORES = np.union1d(np.linspace(-FARTHEST_SCORE, FARTHEST_SCORE, 1001), ndtri(np.linspace(0, 1, 1000)[1:-1]))
+_SCORES = np.union1d(np.linspace(-FARTHEST_NODE, FARTHEST_NODE, 1001), ndtri(np.linspace(0, 1, 1000)[1:-1]))
 
 
 class Nodes:
@@ -30,7 +30,7 @@ class Nodes:
         self._grid, self._grid_values = t[inside], values[first][inside]
         masses = np.gradient(ndtr(_SCORES[first][inside]))
         self._masses = masses / masses.sum()
-        hard = np.isfinite(window) | (abs(t[[0, -1]]) < 0.9 * FARTHEST_SCORE)  # ends that are no tail
+        hard = np.isfinite(window) | (abs(t[[0, -1]]) < 0.9 * FARTHEST_NODE)  # ends that are no tail
         self._weight = _leja_weight(self._grid, self._masses, self.span[hard])
         self._polynomial = np.ones(len(self._grid))
         start = np.argmin(abs(self._grid - anchor))

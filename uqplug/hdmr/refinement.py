@@ -10,7 +10,7 @@ import numpy as np
 from uqplug.arrays import Floats
 from uqplug.hdmr.expansion import Expansion
 from uqplug.hdmr.frontier import Frontier, Index
-from uqplug.hdmr.nodes import FARTHEST_SCORE, Nodes
+from uqplug.hdmr.nodes import FARTHEST_NODE, Nodes
 from uqplug.hdmr.terms import Terms
 from uqplug.inputs import Inputs
 
@@ -86,7 +86,7 @@ class Refinement:
         surpluses = self.terms.surpluses(np.where(places[:, None] == FAILED, 0, latent[places]))
         if FAILED in places:
             surpluses += self._fill_gaps(np.flatnonzero(places == FAILED), surpluses, latent)
-        limits = np.tile([-FARTHEST_SCORE, FARTHEST_SCORE], (len(self.nodes), 1))
+        limits = np.tile([-FARTHEST_NODE, FARTHEST_NODE], (len(self.nodes), 1))
         steep = np.array([len(line.values) > _STEEP and not line.kinked for line in self.nodes])
         box = np.where(steep[:, None], [line.span for line in self.nodes], [-np.inf, np.inf])
         return Expansion(

@@ -102,9 +102,8 @@ class Selection:
             for source, share in split.items():
                 self.shares[source] += say * share
             if _has_stalled(expansion) and error > _LOST and not _is_additive(expansion):
-                self.shares[None if leader is expansion else first] += (
-                    say  # whichever has had less of a chance
-                )
+                behind = None if leader is expansion else first  # it has had less of a chance
+                self.shares[behind] += say
             self._try_more_anchors(expansions[name], error)
         self.aim.at(doubtful)
         for track, size in self._trials.items():
@@ -114,7 +113,7 @@ class Selection:
     def _try_hats(self, track: Anchored, surpluses: list[Floats]) -> None:
         """Polynomials that stall along a cut may have met a kink there."""
         untried = not any(other.follows_kinks and other.count == track.count for other in self.tracks)
-        if track.has_kinks and untried and track.count == (self._anchors or 1):
+        if untried and track.count == (self._anchors or 1) and track.has_kinks(surpluses):
             twin = track.with_hats()
             twin.rank(surpluses)
             self._start_trial(twin, len(twin) + _HATS_TRIAL)
